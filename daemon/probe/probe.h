@@ -1,0 +1,6 @@
+/* The things that cldev-probe does, one in each process. */
+#pragma once
+
+void probe_list(const char *library);
+void probe_machine(const char *unused);
+void probe_usage(const char *unused);

@@ -1,0 +1,15 @@
+/* Past leases, in two files of bounded size: when `history` is full it replaces `history.old`. */
+#pragma once
+
+#include "daemon/server/lease.h"
+
+struct history {
+    int fd;
+    size_t size;
+};
+
+void history_init(struct history *history);
+void history_add(struct server *server, const struct lease *lease);
+/* Damaged entries are passed over. */
+Cldev__HistoryPage *history_read(struct server *server, struct arena *arena, uint64_t position);
+void history_clear(struct history *history);
