@@ -1,0 +1,11 @@
+/* Getting a lease as the command line asks for it, for `run` and `reserve`. */
+#pragma once
+
+#include "client/connection/ticket.h"
+#include "client/ctl/arguments.h"
+
+/* Adds the options to `acquire`, and waits. On failure there is no ticket to close. */
+int invocation_acquire(struct invocation *invocation, const Cldev__Acquire *acquire,
+                       struct ticket *ticket, void (*on_wait)(const struct ticket *));
+/* Says its place, and who has what it needs. */
+void wait_announce(const struct ticket *ticket);
