@@ -1,0 +1,30 @@
+test_source_dirs = tests/sim tests/tools tests/unit tests/fuzz
+
+# -rpath makes libtool build a shared object of what is never installed.
+test_module = -module -avoid-version -rpath $(abs_builddir)/never
+
+check_LTLIBRARIES += sim-driver.la sim-nvml.la
+sim_driver_la_SOURCES = tests/sim/sim.h tests/sim/driver.c tests/sim/masks.c tests/sim/objects.c \
+	tests/sim/queries.c
+sim_driver_la_LIBADD = $(JANSSON_LIBS)
+sim_driver_la_LDFLAGS = $(test_module)
+sim_nvml_la_SOURCES = tests/sim/nvml.c
+sim_nvml_la_LIBADD = $(JANSSON_LIBS)
+sim_nvml_la_LDFLAGS = $(test_module)
+
+check_PROGRAMS += client-puppet opencl-puppet
+client_puppet_SOURCES = tests/tools/puppet.h tests/tools/puppet.c tests/tools/client-puppet.c
+client_puppet_LDADD = libcldev-client.la $(JANSSON_LIBS) $(OPENCL_LIBS)
+client_puppet_LDFLAGS = -no-install
+opencl_puppet_SOURCES = tests/tools/puppet.h tests/tools/puppet.c tests/tools/opencl-puppet.c
+opencl_puppet_LDADD = $(JANSSON_LIBS) $(OPENCL_LIBS)
+
+# pytest runs everything, the check suites too. PYTEST_FLAGS picks tests: PYTEST_FLAGS='-k drain'.
+EXTRA_DIST += tests/e2e
+check-local: $(check_PROGRAMS) $(check_LTLIBRARIES)
+	CLDEV_BUILD='$(abs_builddir)' PYTHONDONTWRITEBYTECODE=1 \
+		$(PYTHON) -m pytest $(srcdir)/tests/e2e $(PYTEST_FLAGS)
+
+# For the tests: `make -s print-bindir'.
+print-%:
+	@echo '$($*)'
