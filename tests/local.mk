@@ -3,7 +3,7 @@ test_source_dirs = tests/sim tests/tools tests/unit tests/fuzz
 # -rpath makes libtool build a shared object of what is never installed.
 test_module = -module -avoid-version -rpath $(abs_builddir)/never
 
-check_LTLIBRARIES += sim-driver.la sim-nvml.la
+check_LTLIBRARIES += sim-driver.la sim-nvml.la sim-loader.la sim-layer.la
 sim_driver_la_SOURCES = tests/sim/sim.h tests/sim/driver.c tests/sim/masks.c tests/sim/objects.c \
 	tests/sim/queries.c
 sim_driver_la_LIBADD = $(JANSSON_LIBS)
@@ -11,8 +11,15 @@ sim_driver_la_LDFLAGS = $(test_module)
 sim_nvml_la_SOURCES = tests/sim/nvml.c
 sim_nvml_la_LIBADD = $(JANSSON_LIBS)
 sim_nvml_la_LDFLAGS = $(test_module)
+sim_loader_la_SOURCES = tests/sim/loader.c
+sim_loader_la_LDFLAGS = $(test_module)
+sim_layer_la_SOURCES = tests/sim/layer.c
+sim_layer_la_LDFLAGS = $(test_module)
 
-check_PROGRAMS += client-puppet opencl-puppet
+check_PROGRAMS += client-puppet opencl-puppet fault-run
+fault_run_SOURCES = tests/tools/fault-run.c
+fault_run_LDADD = libcldev-client.la
+fault_run_LDFLAGS = -no-install
 client_puppet_SOURCES = tests/tools/puppet.h tests/tools/puppet.c tests/tools/client-puppet.c
 client_puppet_LDADD = libcldev-client.la $(JANSSON_LIBS) $(OPENCL_LIBS)
 client_puppet_LDFLAGS = -no-install

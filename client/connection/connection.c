@@ -32,6 +32,7 @@ static void farewells_close(struct connection *connection)
 
 void connection_clear(struct connection *connection)
 {
+    tickets_disown(connection);
     wire_close(&connection->wire);
     dialler_clear(&connection->dialler);
     strbuf_clear(&connection->why);

@@ -8,6 +8,7 @@
 #include "proto/frame.h"
 
 #define RELEASE_PATIENCE (2 * SECOND)
+#define CANCEL_PATIENCE (SECOND / 10)
 /* Longer than a first scan with the default probe_timeout. */
 #define ANSWER_PATIENCE (15 * SECOND)
 
@@ -43,7 +44,12 @@ static int ticket_ask(struct ticket *ticket)
     attach.id = ticket->id;
     attach.role = CLDEV__ATTACH__ROLE__RESUME;
     Cldev__Request request = REQUEST(ATTACH, attach, &attach);
-    if (!ticket->id) {
+    Cldev__Release release = CLDEV__RELEASE__INIT;
+    release.token = ticket->token;
+    release.holder = true;
+    if (ticket->abandoned) {
+        request = REQUEST(RELEASE, release, &release);
+    } else if (!ticket->id) {
         request.body_case = CLDEV__REQUEST__BODY_ACQUIRE;
         request.acquire = arena_unpack(&arena, &cldev__acquire__descriptor, ticket->acquire.data,
                                        ticket->acquire.length);
@@ -89,20 +95,31 @@ int ticket_open(struct ticket *ticket, struct connection *connection, Cldev__Acq
     return 0;
 }
 
-static void release_fill(Cldev__Release *release, const struct ticket *ticket)
+/*
+ * Takes back a request whose lease, if it has one, the client cannot name or hold. It leaves a
+ * ticket of its own behind, which asks for the release until a daemon has answered, and then frees
+ * itself.
+ */
+static void ticket_abandon(const struct ticket *ticket)
 {
-    *release = (Cldev__Release)CLDEV__RELEASE__INIT;
-    release->id = ticket->id;
-    release->token = ticket->id ? 0 : ticket->token;
-    release->holder = true;
+    struct ticket *left = malloc(sizeof(*left));
+    if (!left)
+        return;
+    *left = (struct ticket){.connection = ticket->connection,
+                            .token = ticket->token,
+                            .abandoned = true,
+                            .answered = true,
+                            .lifeline = -1,
+                            .grant = ANSWER_INIT};
+    ticket_file(left, &ticket->connection->asking);
+    if (ticket->connection->wire.fd >= 0)
+        ticket_ask(left);
 }
 
-/* Without waiting for the reply. The daemon serves a connection's requests in order. */
-static void release_post(struct ticket *ticket)
+static void abandoned_free(struct ticket *ticket)
 {
-    Cldev__Release release;
-    release_fill(&release, ticket);
-    connection_send(ticket->connection, &REQUEST(RELEASE, release, &release));
+    ticket_forget(ticket);
+    free(ticket);
 }
 
 static void ticket_update(struct ticket *ticket, struct answer *answer)
@@ -119,7 +136,7 @@ static void ticket_update(struct ticket *ticket, struct answer *answer)
         ticket->lifeline = fd_take(&answer->lifeline);
     }
     if (ticket->lifeline < 0) {
-        release_post(ticket);
+        ticket_abandon(ticket);
         ticket_fail(ticket, -EMFILE,
                     "the lease's descriptor cannot be received: too many open files");
         return;
@@ -141,7 +158,9 @@ static void ticket_update(struct ticket *ticket, struct answer *answer)
 static void ticket_answered(struct ticket *ticket, struct answer *answer)
 {
     const Cldev__Reply *reply = answer->reply;
-    if (reply->body_case == CLDEV__REPLY__BODY_LEASE) {
+    if (ticket->abandoned) {
+        abandoned_free(ticket);
+    } else if (reply->body_case == CLDEV__REPLY__BODY_LEASE) {
         ticket_file(ticket, &ticket->connection->settled);
         ticket_update(ticket, answer);
     } else if (reply->body_case != CLDEV__REPLY__BODY_ERROR) {
@@ -202,7 +221,9 @@ void tickets_disown(struct connection *connection)
     connection->token = 0;
     for (struct ticket *ticket; (ticket = TAILQ_FIRST(&connection->settled)) ||
                                 (ticket = TAILQ_FIRST(&connection->asking));) {
-        if (ticket->status == 0)
+        if (ticket->abandoned)
+            abandoned_free(ticket);
+        else if (ticket->status == 0)
             ticket_file(ticket, NULL);
         else
             ticket_fail(ticket, -ECANCELED, "the request is the parent process's");
@@ -276,13 +297,21 @@ void ticket_forget(struct ticket *ticket)
 static void ticket_release(struct ticket *ticket)
 {
     struct connection *connection = ticket->connection;
+    /* With its lifeline in hand, the release counts whatever becomes of the daemon. */
+    int64_t deadline = clock_now() + CANCEL_PATIENCE;
+    while (!ticket->answered && ticket->queue && connection->wire.fd >= 0 && clock_now() < deadline)
+        connection_pump(connection, deadline);
+    if (!ticket->queue)
+        return;
+    ticket_file(ticket, NULL);
     if (!ticket->id) {
-        if (connection->wire.fd >= 0)
-            release_post(ticket);
+        ticket_abandon(ticket);
+        connection_signal(connection);
         return;
     }
-    Cldev__Release release;
-    release_fill(&release, ticket);
+    Cldev__Release release = CLDEV__RELEASE__INIT;
+    release.id = ticket->id;
+    release.holder = true;
     int r = connection_do(connection, &REQUEST(RELEASE, release, &release), RELEASE_PATIENCE);
     /* The words stay in the FIFO for as long as anyone has it open, so the next daemon finds them.
      */
@@ -294,9 +323,7 @@ static void ticket_release(struct ticket *ticket)
 void ticket_close(struct ticket *ticket)
 {
     struct connection *connection = ticket->connection;
-    bool live = ticket->queue && connection->pid == getpid();
-    ticket_file(ticket, NULL);
-    if (live) {
+    if (ticket->queue && connection->pid == getpid()) {
         /* A caller gives up a failed wait, and then asks why it failed. */
         struct strbuf why = connection->why;
         connection->why = (struct strbuf){0};

@@ -20,6 +20,7 @@ struct ticket {
     uint64_t expires_at;
     bool revoked; /* it was held, and the daemon has ended it */
 
+    bool abandoned; /* it belongs to the connection, and only asks for a release */
     struct ticket_queue *queue;
     TAILQ_ENTRY(ticket) link;
 };
@@ -43,4 +44,5 @@ void ticket_forget(struct ticket *ticket);
 void tickets_take(struct connection *connection, struct answer *answer);
 void tickets_resume(struct connection *connection);
 void tickets_refuse_new(struct connection *connection, const Cldev__Error *error);
+/* Drops them without a word to the daemon. */
 void tickets_disown(struct connection *connection);

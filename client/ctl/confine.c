@@ -50,6 +50,8 @@ void confinement_apply(const struct confinement *confinement, const Cldev__Lease
      */
     setenv("OCL_ICD_VENDORS", confinement->layer.text, true);
     setenv("OCL_ICD_FILENAMES", confinement->layer.text, true);
+    /* pyopencl asks for a platform even where there is one, and an older answer counts others. */
+    setenv("PYOPENCL_CTX", "0", true);
     list_lead("OPENCL_LAYERS", confinement->layer.text);
     if (*confinement->loader_dir.text)
         list_lead("LD_LIBRARY_PATH", confinement->loader_dir.text);

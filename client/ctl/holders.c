@@ -132,6 +132,13 @@ static void holders_await(const struct holders *holders, int64_t deadline)
     }
 }
 
+static bool lease_has_ended(struct connection *connection, uint64_t id)
+{
+    CLEANUP(answer_clear) struct answer answer = ANSWER_INIT;
+    return connection->wire.fd >= 0 &&
+           connection_attach(connection, id, CLDEV__ATTACH__ROLE__LOOK, false, &answer) == -ESTALE;
+}
+
 static int family_end(struct invocation *invocation, const Cldev__Lease *const *family,
                       size_t count)
 {
@@ -140,7 +147,9 @@ static int family_end(struct invocation *invocation, const Cldev__Lease *const *
     pid_t refused = holders_signal(&holders, SIGTERM);
     int64_t grace_ends =
         clock_now() + (GIVEN(invocation, GRACE) ? invocation->number[OPTION_GRACE] : DEFAULT_GRACE);
-    while (holders.found.count && !refused) {
+    /* A process that gives the lease back when it is told has no need to end. */
+    while (holders.found.count && !refused &&
+           !lease_has_ended(&invocation->connection, family[0]->id)) {
         bool killing = clock_now() >= grace_ends;
         if (clock_now() >= grace_ends + KILL_PATIENCE)
             return FAIL(invocation, -EBUSY, "process %d does not end, even when killed",

@@ -280,8 +280,9 @@ static void prospect_explain(const struct inquiry *inquiry, struct demand *deman
         queue_add(inquiry->request, demand);
         strbuf_add(summary, "it would wait, in place %zu", request_place(inquiry->request));
         queue_remove(inquiry->request);
-        if (request_is_capped(scheduler, inquiry->request, demand))
-            HINT(inquiry, "you hold as many devices as max_devices_per_user allows");
+        if (request_is_capped(scheduler, inquiry->request, demand) ||
+            request_yields_to(scheduler, inquiry->request))
+            HINT(inquiry, "your other leases take the room that max_devices_per_user allows");
         return;
     }
     strbuf_add(summary, "it would be granted now:");

@@ -83,6 +83,15 @@ bool request_is_capped(const struct scheduler *scheduler, const struct request *
     return account_headroom(scheduler, request) < demand_size(demand);
 }
 
+const struct request *request_yields_to(const struct scheduler *scheduler,
+                                        const struct request *request)
+{
+    const struct account *account = request->account;
+    bool yields = !request->parent && !request->applicant->held &&
+                  account->claim_round == scheduler->machine.round;
+    return yields && account->claimant != request ? account->claimant : NULL;
+}
+
 static enum kind choice_kind(const struct pool *pool, const struct choice *choice)
 {
     return pool->slots.at[choice->slot]->device->kind;
@@ -127,6 +136,8 @@ static size_t run_pick(struct search *search, size_t start, size_t end, bool sha
 bool placement_find(struct scheduler *scheduler, const struct request *request,
                     const struct demand *demand)
 {
+    if (request_yields_to(scheduler, request))
+        return false;
     struct search search = {scheduler, request, demand, demand_size(demand), 0};
     for (size_t start = 0, end; start < demand->choices.count; start = end) {
         end = demand_group_end(demand, start);
@@ -164,8 +175,14 @@ bool placement_claim(struct scheduler *scheduler, struct request *request)
 {
     const struct demand *demand = request->lane->demand;
     struct pool *pool = demand->pool;
-    if (request_is_capped(scheduler, request, demand))
+    if (request_yields_to(scheduler, request))
         return false;
+    /* It may keep no device from others, but its user's own later requests must not starve it. */
+    if (request_is_capped(scheduler, request, demand)) {
+        request->account->claim_round = pool->round;
+        request->account->claimant = request;
+        return true;
+    }
 
     size_t wanted = demand_size(demand), most = 0, best_start = 0, best_end = 0;
     for (size_t start = 0, end; start < demand->choices.count; start = end) {

@@ -23,6 +23,10 @@ bool request_has_opening(const struct request *request);
 bool request_is_capped(const struct scheduler *scheduler, const struct request *request,
                        const struct demand *demand);
 
+/* The user's earlier request that needs whatever room the device limit leaves, or NULL. */
+const struct request *request_yields_to(const struct scheduler *scheduler,
+                                        const struct request *request);
+
 /* Fills scheduler->picked and returns true if the request could be granted now. */
 bool placement_find(struct scheduler *scheduler, const struct request *request,
                     const struct demand *demand);

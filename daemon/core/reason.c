@@ -100,6 +100,11 @@ void wait_describe(const struct scheduler *scheduler, const struct request *requ
         strbuf_add(&text, "%s holds %zu devices, and max_devices_per_user is %" PRIu64,
                    request->account->name, request->account->devices,
                    scheduler->policy.max_devices_per_user);
+    else if (request_yields_to(scheduler, request))
+        strbuf_add(&text,
+                   "request %" PRIu64
+                   " of the same user needs the room that max_devices_per_user leaves",
+                   request_yields_to(scheduler, request)->id);
     if (demand_size(demand) > 1)
         strbuf_join(&text, "; ", "it needs %zu devices at once", demand_size(demand));
 

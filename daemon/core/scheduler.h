@@ -24,6 +24,9 @@ struct account {
     char *name;
     size_t devices;  /* of the machine, whole or shared */
     uint64_t served; /* the number of its last grant */
+    /* In this round of the machine's pool, a waiter holds back its room under the device limit. */
+    uint64_t claim_round;
+    const struct request *claimant;
 };
 
 /* A process that makes requests. */

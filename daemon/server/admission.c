@@ -177,31 +177,20 @@ static int terms_settle(struct peer *peer, const struct lease *parent, Cldev__Ac
             (uint64_t)(config->default_time ? config->default_time : config->max_time);
     if (terms->reservation && !terms->time_limit)
         return strbuf_fail(why, -EINVAL, "a reservation needs a time, such as --time 2h");
-    int r = admission_check_time(peer->server, terms->time_limit, why);
-    return r < 0 ? r : budget_check(&peer->server->users, peer->user, BUDGET_REQUESTS, why);
-}
-
-/* The lease that the same request made before its connection broke. */
-static struct lease *lease_find_repeated(struct peer *peer, const Cldev__Acquire *acquire)
-{
-    if (!acquire->repeated || !acquire->token)
-        return NULL;
-    struct lease *lease;
-    TAILQ_FOREACH (lease, &peer->server->leases.all, link)
-        if (lease->acquire->token == acquire->token && lease->user == peer->user && lease->lifeline)
-            return lease;
-    return NULL;
+    return admission_check_time(peer->server, terms->time_limit, why);
 }
 
 int admission_acquire(struct peer *peer, uint32_t serial, const Cldev__Acquire *acquire,
                       struct strbuf *why)
 {
     struct server *server = peer->server;
-    int r = peer_check_unread(peer, why);
-    if (r < 0)
+    struct lease *lease =
+        acquire->repeated ? lease_find_by_token(server, peer->user, acquire->token) : NULL;
+    bool known = lease && lease->lifeline;
+    int r = known ? 0 : budget_check(&server->users, peer->user, BUDGET_REQUESTS, why);
+    if (r < 0 || (r = peer_check_unread(peer, why)) < 0)
         return r;
-    struct lease *lease = lease_find_repeated(peer, acquire);
-    if (lease) {
+    if (known) {
         lease_attach(lease, peer);
         lease_answer(lease, serial);
         return 0;

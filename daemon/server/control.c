@@ -70,11 +70,7 @@ int call_attach(struct call *call)
 int call_release(struct call *call)
 {
     const Cldev__Release *release = call->request->release;
-    struct lease *lease = NULL;
-    if (release->token)
-        LIST_FOREACH (lease, &call->peer->leases, peer_link)
-            if (lease->acquire->token == release->token)
-                break;
+    struct lease *lease = lease_find_by_token(call->server, call->peer->user, release->token);
     int r = lease ? 0 : peer_find_lease(call->peer, release->id, &lease, &call->why);
     if (r < 0)
         return r;

@@ -30,6 +30,15 @@ struct lease *lease_find(struct server *server, uint64_t id)
     return found ? CONTAINER_OF(*found, struct lease, request.id) : NULL;
 }
 
+struct lease *lease_find_by_token(struct server *server, const struct user *user, uint64_t token)
+{
+    /* From the newest, which is where it is if anywhere. */
+    struct lease *lease = token ? TAILQ_LAST(&server->leases.all, lease_queue) : NULL;
+    while (lease && (lease->acquire->token != token || lease->user != user))
+        lease = TAILQ_PREV(lease, lease_queue, link);
+    return lease;
+}
+
 /* Field by field, so that nothing unknown or unchecked is kept. */
 static Cldev__Acquire *acquire_copy(struct arena *arena, const Cldev__Acquire *from)
 {

@@ -11,6 +11,7 @@
 
 struct server;
 struct peer;
+struct user;
 
 struct lease {
     struct request request;
@@ -45,6 +46,8 @@ struct leases {
 
 void leases_init(struct leases *leases);
 struct lease *lease_find(struct server *server, uint64_t id);
+/* For a client that never learnt the id. */
+struct lease *lease_find_by_token(struct server *server, const struct user *user, uint64_t token);
 
 static inline struct lease *lease_of(const struct request *request)
 {

@@ -20,6 +20,10 @@ enum {
     PAGE = 4096, /* a write within one is all or nothing, even under SIGKILL */
 };
 
+/* A file that says that the folder has every open lifeline, so that a start need not look further.
+ */
+#define WHOLE_MARK "whole"
+
 static struct figure file_name(uint32_t number, const char *suffix)
 {
     struct figure name;
@@ -232,7 +236,7 @@ static int inode_compare(const void *a, const void *b)
     return ORDER(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
-void lifelines_seek_ghosts(struct server *server)
+static void lifelines_seek_ghosts(struct server *server)
 {
     struct lifelines *lifelines = &server->lifelines;
     VECTOR(uint64_t) known = {0};
@@ -265,6 +269,16 @@ void lifelines_seek_ghosts(struct server *server)
     /* Nothing signals the end of a FIFO that cannot be opened. */
     if (ghosts)
         timer_arm(lifelines->ghost_timer, SECOND / 5);
+    else
+        file_replace(server->runtime.leases_dir, WHOLE_MARK, "", 0, false);
+}
+
+void lifelines_check_folder(struct server *server, bool fifo_missing)
+{
+    if (fifo_missing)
+        unlinkat(server->runtime.leases_dir, WHOLE_MARK, 0);
+    if (faccessat(server->runtime.leases_dir, WHOLE_MARK, F_OK, 0) < 0)
+        lifelines_seek_ghosts(server);
 }
 
 static void on_ghost_timer(int fd, short what, void *server)

@@ -52,8 +52,9 @@ void lifeline_retire(struct lifeline *lifeline);
 /* Keeps it, and blocks grants, until it closes. */
 void lifeline_distrust(struct lifeline *lifeline);
 
-/* Looks for holders of lifelines that were removed with the folder, and blocks grants for them. */
-void lifelines_seek_ghosts(struct server *server);
+/* Where FIFOs may have been removed, looks for their holders and blocks grants until they are gone.
+ */
+void lifelines_check_folder(struct server *server, bool fifo_missing);
 /* The folder is new: the FIFOs are gone from it. */
 void lifelines_forget_files(struct server *server);
 void lifelines_clear(struct server *server);

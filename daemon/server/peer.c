@@ -13,7 +13,8 @@
 
 enum {
     READ_SIZE = 4096,
-    TIME_SLICE = 2, /* milliseconds */
+    PACKET_COST_LEAST = 512, /* what the kernel counts for a packet, however short */
+    TIME_SLICE = 2,          /* milliseconds */
 };
 
 struct chunk {
@@ -128,11 +129,11 @@ void peer_send_error(struct peer *peer, uint32_t serial, int error, const char *
 static bool peer_has_read_all(struct peer *peer)
 {
     int queued = 0;
-    if (peer->unread && (ioctl(peer->fd, SIOCOUTQ, &queued) < 0 || queued <= 1)) {
-        /* The kernel keeps one byte charged while it wakes the writer. */
-        peer_charge(peer, BUDGET_UNREAD, -(ptrdiff_t)peer->unread);
-        peer->unread = 0;
-    }
+    if (peer->unread)
+        ioctl(peer->fd, SIOCOUTQ, &queued);
+    size_t unread = LESSER(peer->unread, (size_t)queued / PACKET_COST_LEAST);
+    peer_charge(peer, BUDGET_UNREAD, -(ptrdiff_t)(peer->unread - unread));
+    peer->unread = unread;
     return !peer->unread;
 }
 

@@ -225,8 +225,7 @@ int recovery_run(struct server *server, struct strbuf *why)
 
     if (recovery.before_reboot)
         log_line("%zu leases ended with the reboot", recovery.before_reboot);
-    if (server->runtime.fresh || recovery.fifo_missing)
-        lifelines_seek_ghosts(server);
+    lifelines_check_folder(server, recovery.fifo_missing);
 
     size_t held = 0, waiting = 0;
     const struct lease *lease;

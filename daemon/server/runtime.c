@@ -81,7 +81,6 @@ int runtime_open(struct server *server, struct strbuf *why)
     /* systemd-tmpfiles leaves a locked folder alone, however old its files are. */
     flock(runtime->dir, LOCK_SH | LOCK_NB);
 
-    runtime->fresh = access(leases, F_OK) < 0;
     r = folder_open(leases, 0700, &runtime->leases_dir, why);
     if (r < 0)
         return r;

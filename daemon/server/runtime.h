@@ -12,7 +12,6 @@ struct server;
 struct runtime {
     int dir, leases_dir, state_dir;
     int lock, claim, watcher;
-    bool fresh; /* the folder was not there, so records may have gone with it */
     char boot_id[40];
     uint64_t pid_namespace;
     struct event *repair_timer;

@@ -37,6 +37,14 @@ def until(condition, patience=PATIENCE):
     return value
 
 
+def never(condition, seconds):
+    """Whether a condition stays false. No event marks that, so this wait has a fixed time."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline and not condition():
+        time.sleep(0.01)
+    return not condition()
+
+
 def is_running(pid):
     try:
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
@@ -73,7 +81,7 @@ class Install:
         )
         self.tools = folder / "tools"
         self.tools.mkdir()
-        for tool in [*BUILD.glob("*-puppet"), *BUILD.glob("example-*")]:
+        for tool in [*BUILD.glob("*-puppet"), *BUILD.glob("example-*"), BUILD / "fault-run"]:
             shutil.copy(tool, self.tools)
         shutil.copy(BUILD / ".libs/sim-nvml.so", self.tools / "libnvidia-ml.so.1")
         (folder / "pocl-cache").mkdir()
