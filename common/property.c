@@ -22,6 +22,8 @@ const struct property_row property_table[PROP_COUNT] = {
     /* An address that several devices of one platform report, and that so identifies none. */
     [PROP_PCI_SHARED] = {"pci_shared", .type = TYPE_TEXT},
     [PROP_UUID] = {"uuid", TYPE_TEXT, ROLE_WHICH, .physical = true, .naming = true},
+    /* The name under which what is stored about the device outlasts a reboot. */
+    [PROP_IDENTITY] = {"identity", .type = TYPE_TEXT},
     [PROP_MEMORY] = {"memory", TYPE_SIZE, ROLE_ABLE, INTEGER(CL_DEVICE_GLOBAL_MEM_SIZE)},
     [PROP_ALLOC] = {"alloc", TYPE_SIZE, ROLE_ABLE, INTEGER(CL_DEVICE_MAX_MEM_ALLOC_SIZE)},
     [PROP_LOCAL] = {"local", TYPE_SIZE, ROLE_ABLE, INTEGER(CL_DEVICE_LOCAL_MEM_SIZE)},

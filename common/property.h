@@ -19,6 +19,7 @@ enum property {
     PROP_PCI,
     PROP_PCI_SHARED,
     PROP_UUID,
+    PROP_IDENTITY,
     PROP_MEMORY,
     PROP_ALLOC,
     PROP_LOCAL,

@@ -83,9 +83,14 @@ bool device_is_unhealthy(const struct device *device)
 
 char *device_identity(const struct device *device)
 {
-    const struct view *view = device->views.at[0];
-    const char *address = views_identifier(&device->views, PROP_PCI);
-    const char *uuid = views_identifier(&device->views, PROP_UUID);
+    return xstrdup(view_text(device->views.at[0], PROP_IDENTITY));
+}
+
+static char *identity_make(const struct view_list *views)
+{
+    const struct view *view = views->at[0];
+    const char *address = views_identifier(views, PROP_PCI);
+    const char *uuid = views_identifier(views, PROP_UUID);
     const char *vendor = view_text(view, PROP_VENDOR);
     /* Only NVIDIA's UUIDs are sure to follow a card into another slot. */
     if (*uuid && (strcmp(vendor, "nvidia") == 0 || view_has(view, PROP_PCI_SHARED)))
@@ -165,8 +170,14 @@ static void speed_estimate(struct view *view)
 
 static void device_set_views(struct device *device, const struct view_list *views)
 {
+    /* While the driver that identifies it best is failing, a drain must still find it. */
+    const struct view *before = device->views.count ? device->views.at[0] : views->at[0];
+    bool keeps = view_has(before, PROP_IDENTITY) && !view_is_native(views->at[0]);
+    AUTO_FREE char *identity =
+        keeps ? xstrdup(view_text(before, PROP_IDENTITY)) : identity_make(views);
     view_list_clear(&device->views);
     for (size_t i = 0; i < views->count; i++) {
+        view_set_text(views->at[i], PROP_IDENTITY, identity);
         view_set_text(views->at[i], PROP_DEVICE, device->id);
         views_add(&device->views, views->at[i]);
     }
@@ -194,6 +205,33 @@ struct device *inventory_restore(struct inventory *inventory, const struct view_
     return device_add(inventory, id, views);
 }
 
+/*
+ * Moves the views that could be a leased or vanished device to `withheld`. Returns whether the end
+ * of a lease may change that.
+ */
+static bool group_sift(struct view_list *group, const struct recognition *found,
+                       struct view_list *withheld)
+{
+    bool in_doubt = !found->certain || *views_identifier(group, PROP_PCI);
+    size_t kept = 0, count = group->count;
+    for (size_t i = 0; i < count; i++) {
+        struct view *view = group->at[i];
+        const struct device *other = found->shadow                           ? found->shadow
+                                     : in_doubt && !view_has(view, PROP_PCI) ? found->absent
+                                                                             : NULL;
+        if (!other) {
+            group->at[kept++] = view;
+            continue;
+        }
+        AUTO_FREE char *why = xformat("it could be %s, which is %sno longer listed as it was",
+                                      other->id, other->leases ? "leased and " : "");
+        view_set_text(view, PROP_FAULT, why);
+        view_list_push(withheld, view);
+    }
+    group->count = kept;
+    return kept < count && (found->shadow || found->absent->leases);
+}
+
 void inventory_update(struct inventory *inventory, const struct view_list *views)
 {
     CLEANUP(merger_clear) struct merger merger = {0};
@@ -211,19 +249,13 @@ void inventory_update(struct inventory *inventory, const struct view_list *views
 
     inventory->withheld_for_lease = false;
     for (size_t i = 0; i < merger.groups.count; i++) {
-        const struct view_list *group = &merger.groups.at[i];
+        struct view_list *group = &merger.groups.at[i];
+        inventory->withheld_for_lease |= group_sift(group, &found[i], &merger.withheld);
         for (size_t j = 0; j < group->count; j++)
             speed_estimate(group->at[j]);
-        if (found[i].shadow) {
-            AUTO_FREE char *why = xformat("it could be %s, which is leased and no longer listed as "
-                                          "it was; it is offered when that lease ends",
-                                          found[i].shadow->id);
-            for (size_t j = 0; j < group->count; j++) {
-                view_set_text(group->at[j], PROP_FAULT, why);
-                views_add(&merger.withheld, group->at[j]);
-            }
-            inventory->withheld_for_lease = true;
-        } else if (found[i].device) {
+        if (group->count == 0)
+            continue;
+        if (found[i].device) {
             device_set_views(found[i].device, group);
             found[i].device->lost = found[i].device->retired = false;
         } else {

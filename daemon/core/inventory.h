@@ -29,7 +29,8 @@ struct device {
     uint32_t index;
     struct view_list views; /* best first, and never empty: a lost device keeps its last ones */
     enum kind kind;
-    unsigned leases; /* kept by the scheduler; leases inside leases do not count */
+    unsigned leases;       /* kept by the scheduler; leases inside leases do not count */
+    unsigned blind_leases; /* those of them whose view has no address, and so may be another card */
     bool lost;
     bool retired; /* gone since before this daemon started; only its id is kept */
 

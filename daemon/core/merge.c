@@ -130,7 +130,7 @@ static int block_by_size(const void *left, const void *right)
                                 : view_compare_merit(a->views[0], b->views[0]);
 }
 
-static bool group_is_on_platform(const struct view_list *group, const struct view *view)
+bool views_have_platform(const struct view_list *group, const struct view *view)
 {
     for (size_t i = 0; i < group->count; i++)
         if (view_compare_platform(group->at[i], view) == 0)
@@ -151,7 +151,7 @@ static void block_place(struct merger *merger, const struct block *block, const 
     size_t possible = 0, last = 0;
     for (size_t r = 0; r < COUNT(ranges); r++)
         for (size_t i = ranges[r][0]; i < ranges[r][1]; i++)
-            if (!group_is_on_platform(&merger->groups.at[i], block->views[0])) {
+            if (!views_have_platform(&merger->groups.at[i], block->views[0])) {
                 possible++;
                 last = i;
             }

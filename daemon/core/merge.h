@@ -17,4 +17,6 @@ void merger_clear(struct merger *merger);
 int view_compare_class(const struct view *a, const struct view *b);
 /* Orders views of one device: its vendor's own driver first, Mesa's general ones last. */
 int view_compare_merit(const struct view *a, const struct view *b);
+/* Whether any of the group is on the view's platform. */
+bool views_have_platform(const struct view_list *group, const struct view *view);
 void views_add(struct view_list *list, struct view *view);

@@ -65,6 +65,11 @@ static size_t clues_first(const struct clue *clues, size_t count, const char *ke
     return low;
 }
 
+static bool has_address(const struct view_list *views)
+{
+    return *views_identifier(views, PROP_PCI);
+}
+
 /* Whether identifiers prove them to be two devices. */
 static bool views_differ(const struct view_list *a, const struct view_list *b)
 {
@@ -74,6 +79,27 @@ static bool views_differ(const struct view_list *a, const struct view_list *b)
     /* UUIDs compare only within one driver. */
     return view_compare_platform(a->at[0], b->at[0]) == 0 && view_has(a->at[0], PROP_UUID) &&
            view_has(b->at[0], PROP_UUID) && view_compare(a->at[0], b->at[0], PROP_UUID) != 0;
+}
+
+/* Whether an equal key is enough to take the group for the device. */
+static bool evidence_holds(const struct merger *merger, const struct view_list *group,
+                           const struct device *device, enum evidence evidence)
+{
+    if (evidence > BY_UUID && views_differ(group, &device->views))
+        return false;
+    /* Nothing but an address picks one of the cards that are known by theirs. */
+    if (evidence > BY_POSITION && !device->retired && has_address(&device->views) &&
+        !has_address(group))
+        return false;
+    /* A lease on an address without a domain may be on any of the cards that have it. */
+    const char *address = views_identifier(&device->views, PROP_PCI);
+    for (size_t g = 0; evidence >= BY_BUS && device->leases && pci_bus_part(address) == address &&
+                       *address && g < merger->groups.count;
+         g++)
+        if (&merger->groups.at[g] != group &&
+            pci_matches(address, views_identifier(&merger->groups.at[g], PROP_PCI)))
+            return false;
+    return true;
 }
 
 static void evidence_apply(const struct inventory *inventory, const struct merger *merger,
@@ -107,9 +133,9 @@ static void evidence_apply(const struct inventory *inventory, const struct merge
             if (at == clues.count || strcmp(clues.at[at].key, key) != 0)
                 continue;
             struct device *device = clues.at[at].device;
-            if (evidence > BY_UUID && views_differ(group, &device->views))
+            if (!evidence_holds(merger, group, device, evidence))
                 continue;
-            found[g] = (struct recognition){device, !device->lost && evidence <= BY_POSITION, NULL};
+            found[g] = (struct recognition){device, !device->lost && evidence <= BY_POSITION};
             taken[device->index] = true;
         }
     }
@@ -118,27 +144,71 @@ static void evidence_apply(const struct inventory *inventory, const struct merge
     free(clues.at);
 }
 
+/* `own` is the leased device's group in this scan, if it has one. */
+static bool could_be_leased(const struct view_list *group, const struct device *leased,
+                            const struct view_list *own)
+{
+    if (view_compare_class(group->at[0], leased->views.at[0]) != 0)
+        return false;
+    /*
+     * A view without an address was merged because there was only one card that it could be. With a
+     * new card that no longer holds, unless that view's own platform lists the two apart.
+     */
+    for (size_t i = 0; own && i < own->count; i++)
+        if (!view_has(own->at[i], PROP_PCI) && views_have_platform(group, own->at[i]))
+            return false;
+    return leased->blind_leases || !views_differ(group, &leased->views);
+}
+
+/* A card that has vanished is still one that a view without an address could be. */
+static void absent_note(const struct inventory *inventory, const struct merger *merger,
+                        struct recognition *found, const bool *taken)
+{
+    VECTOR(struct device *) absent = {0};
+    for (size_t i = 0; i < inventory->devices.count; i++) {
+        struct device *device = inventory->devices.at[i];
+        if (!taken[i] && !device->retired && (device->leases || has_address(&device->views)))
+            VECTOR_PUSH(absent, device);
+    }
+    for (size_t g = 0; g < merger->groups.count; g++)
+        for (size_t v = 0; v < merger->groups.at[g].count; v++) {
+            const struct view_list alone = {&merger->groups.at[g].at[v], 1, 0};
+            for (size_t i = 0; !has_address(&alone) && i < absent.count && !found[g].absent; i++)
+                if (view_compare_class(alone.at[0], absent.at[i]->views.at[0]) == 0 &&
+                    !views_differ(&alone, &absent.at[i]->views))
+                    found[g].absent = absent.at[i];
+        }
+    free(absent.at);
+}
+
 struct recognition *groups_recognise(const struct inventory *inventory, const struct merger *merger)
 {
     struct recognition *found = xcalloc(merger->groups.count, sizeof(*found));
     AUTO_FREE bool *taken = xcalloc(inventory->devices.count, sizeof(bool));
     for (enum evidence evidence = 0; evidence < EVIDENCE_COUNT; evidence++)
         evidence_apply(inventory, merger, evidence, found, taken);
+    absent_note(inventory, merger, found, taken);
 
-    /* A leased device that was not found may be there under another guise. */
-    VECTOR(struct device *) missing = {0};
+    /* Leased devices that may be in this scan under another guise, each with its new group. */
+    AUTO_FREE const struct view_list **group_of =
+        xcalloc(inventory->devices.count, sizeof(*group_of));
+    for (size_t g = 0; g < merger->groups.count; g++)
+        if (found[g].device)
+            group_of[found[g].device->index] = &merger->groups.at[g];
+    VECTOR(struct device *) doubtful = {0};
     for (size_t i = 0; i < inventory->devices.count; i++)
-        if (inventory->devices.at[i]->leases && !taken[i])
-            VECTOR_PUSH(missing, inventory->devices.at[i]);
+        if (inventory->devices.at[i]->blind_leases ||
+            (inventory->devices.at[i]->leases && !taken[i]))
+            VECTOR_PUSH(doubtful, inventory->devices.at[i]);
+
     for (size_t g = 0; g < merger->groups.count; g++) {
-        const struct view_list *group = &merger->groups.at[g];
         if (found[g].certain || (found[g].device && found[g].device->leases))
             continue;
-        for (size_t i = 0; i < missing.count && !found[g].shadow; i++)
-            if (view_compare_class(group->at[0], missing.at[i]->views.at[0]) == 0 &&
-                !views_differ(group, &missing.at[i]->views))
-                found[g].shadow = missing.at[i];
+        for (size_t i = 0; i < doubtful.count && !found[g].shadow; i++)
+            if (could_be_leased(&merger->groups.at[g], doubtful.at[i],
+                                group_of[doubtful.at[i]->index]))
+                found[g].shadow = doubtful.at[i];
     }
-    free(missing.at);
+    free(doubtful.at);
     return found;
 }

@@ -127,6 +127,7 @@ static void hold_take(struct pool *pool, struct request *request, const struct c
     if (!pool->owner) {
         request->account->devices += !slot_is_held_by(slot, request->account);
         slot->device->leases++;
+        slot->device->blind_leases += !view_has(hold->view, PROP_PCI);
     }
     LIST_INSERT_HEAD(&slot->holds, hold, link);
     if (request->share) {
@@ -145,6 +146,7 @@ static void hold_drop(struct pool *pool, struct hold *hold)
     if (!pool->owner) {
         hold->request->account->devices -= !slot_is_held_by(slot, hold->request->account);
         slot->device->leases--;
+        slot->device->blind_leases -= !view_has(hold->view, PROP_PCI);
     }
     if (hold->request->share)
         pool->shared_slots -= --slot->shares == 0;

@@ -27,8 +27,8 @@ static char *arena_clean(struct arena *arena, const char *text)
 /* A driver runs inside its probe, so what the daemon alone may say is taken out of the answer. */
 static void view_distrust(struct view *view, const struct view *previous, const char *library)
 {
-    static const enum property own[] = {PROP_DEVICE,   PROP_GFLOPS, PROP_GFLOPS64, PROP_BANDWIDTH,
-                                        PROP_MEASURED, PROP_TAG,    PROP_DISPLAY};
+    static const enum property own[] = {PROP_DEVICE,    PROP_IDENTITY, PROP_GFLOPS, PROP_GFLOPS64,
+                                        PROP_BANDWIDTH, PROP_MEASURED, PROP_TAG,    PROP_DISPLAY};
     for (size_t i = 0; i < COUNT(own); i++)
         view_unset(view, own[i]);
     if (previous)

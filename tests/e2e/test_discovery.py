@@ -213,17 +213,26 @@ def test_a_leased_card_is_not_offered_again_under_another_guise(machine):
     machine.set_driver("sim0", rocm(fault="crash"))
     machine.ctl("rescan")
     assert machine.states() == {"gpu0": "lost"}
-    waiter = machine.job().waiting()
     holder.finish()
-    waiter.granted()
+    machine.ctl("rescan")
+    assert machine.states() == {"gpu0": "lost"}
+
+
+def test_a_drain_holds_while_only_a_driver_without_addresses_lists_the_card(machine):
+    machine.add(rocm(radeon(5)), clover(mesa_radeon())).start().ctl("drain", "gpu0")
+    machine.set_driver("sim0", rocm(fault="crash"))
+    machine.ctl("rescan")
+    assert machine.states() == machine.restart().states() == {"gpu0": "drained"}
 
 
 def test_a_card_that_is_leased_by_position_stays_alone_when_addresses_appear(machine):
     machine.add(rocm(), clover(mesa_radeon(), mesa_radeon())).start()
-    machine.job("-r", "device=gpu1").granted()
+    holder = machine.job("-r", "device=gpu1").granted()
     machine.set_driver("sim0", rocm(radeon(5)))
     machine.ctl("rescan")
-    machine.ctl("run", "--no-wait", "true", status=75)
+    waiter = machine.job().waiting()
+    holder.finish()
+    waiter.granted()
 
 
 def test_a_leased_card_keeps_its_lease_when_another_driver_joins(machine):
