@@ -16,12 +16,13 @@ bin_PROGRAMS =
 pkglibexec_PROGRAMS =
 noinst_PROGRAMS =
 check_PROGRAMS =
+EXTRA_PROGRAMS =
 lib_LTLIBRARIES =
 pkglib_LTLIBRARIES =
 noinst_LTLIBRARIES =
 check_LTLIBRARIES =
 EXTRA_DIST = README.md bootstrap
-CLEANFILES = $(generated_headers)
+CLEANFILES = $(generated_headers) $(EXTRA_PROGRAMS)
 generated_headers = install-dirs.h
 
 # Paths are put in at make time, so that `make prefix=...' holds.

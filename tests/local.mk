@@ -26,6 +26,32 @@ client_puppet_LDFLAGS = -no-install
 opencl_puppet_SOURCES = tests/tools/puppet.h tests/tools/puppet.c tests/tools/opencl-puppet.c
 opencl_puppet_LDADD = $(JANSSON_LIBS) $(OPENCL_LIBS)
 
+if HAVE_CHECK
+check_PROGRAMS += unit-tests
+unit_tests_SOURCES = tests/unit/unit.h tests/unit/main.c tests/unit/inventory.c tests/unit/match.c \
+	tests/unit/requirement.c tests/unit/scheduler.c tests/unit/simulation.c tests/unit/text.c
+unit_tests_LDADD = libcore.la libcommon.la $(CHECK_LIBS)
+endif
+
+# These need clang; tests/fuzz/run builds and runs them.
+fuzz_targets = fuzz-dispatch fuzz-requirement fuzz-record fuzz-answer
+EXTRA_PROGRAMS += $(fuzz_targets)
+fuzzers: $(fuzz_targets)
+fuzz_sources = tests/fuzz/fuzz.h tests/fuzz/fuzz.c
+fuzz_dispatch_SOURCES = tests/fuzz/dispatch.c $(fuzz_sources)
+fuzz_dispatch_LDADD = $(server_libs)
+fuzz_dispatch_LDFLAGS = -fsanitize=fuzzer
+fuzz_requirement_SOURCES = tests/fuzz/requirement.c $(fuzz_sources)
+fuzz_requirement_LDADD = $(server_libs)
+fuzz_requirement_LDFLAGS = -fsanitize=fuzzer
+fuzz_record_SOURCES = tests/fuzz/record.c $(fuzz_sources)
+fuzz_record_LDADD = $(server_libs)
+fuzz_record_LDFLAGS = -fsanitize=fuzzer
+fuzz_answer_SOURCES = tests/fuzz/answer.c $(fuzz_sources)
+fuzz_answer_LDADD = $(server_libs)
+fuzz_answer_LDFLAGS = -fsanitize=fuzzer
+EXTRA_DIST += tests/fuzz/run $(fuzz_targets:fuzz-%=tests/fuzz/%.seeds)
+
 # pytest runs everything, the check suites too. PYTEST_FLAGS picks tests: PYTEST_FLAGS='-k drain'.
 EXTRA_DIST += tests/e2e
 check-local: $(check_PROGRAMS) $(check_LTLIBRARIES)
