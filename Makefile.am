@@ -43,9 +43,10 @@ include daemon/local.mk
 include client/local.mk
 include systemd/local.mk
 include tests/local.mk
+include tests/bench/local.mk
 
 # BUILT_SOURCES would not cover `make cldevd' in a clean tree. Every object of the project is in a
 # folder, whose stamp it depends on; dependency tracking takes over after the first build.
 source_dirs = proto common common/cl daemon daemon/core daemon/server daemon/probe \
-	client/connection client/lib client/ctl client/layer $(test_source_dirs)
+	client/connection client/lib client/ctl client/layer $(test_source_dirs) tests/bench
 $(source_dirs:%=%/$(am__dirstamp)): | $(generated_headers)
