@@ -62,6 +62,20 @@ AC_ARG_WITH([systemddir],
     [], [with_systemddir='${prefix}/lib/systemd'])
 AC_SUBST([systemddir], [$with_systemddir])
 
+dnl The dynamic linker's work is half of what `cldevctl run' would add to a job.
+AC_ARG_ENABLE([static-run],
+    [AS_HELP_STRING([--disable-static-run], [link cldevctl dynamically, which makes `run' slower])])
+AC_MSG_CHECKING([whether to link cldevctl statically])
+static_run=no
+AS_IF([test "$enable_static_run" != no], [
+    saved_LIBS=$LIBS
+    LIBS="-static-pie $PROTOBUF_LIBS"
+    AC_RUN_IFELSE([AC_LANG_PROGRAM([const char *protobuf_c_version(void);], [return !protobuf_c_version();])],
+        [static_run=yes], [], [:])
+    LIBS=$saved_LIBS])
+AC_MSG_RESULT([$static_run])
+AM_CONDITIONAL([STATIC_RUN], [test "$static_run" = yes])
+
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make warnings errors])])
 WARNINGS="-Wall -Wextra -Wshadow -Wno-unused-parameter -Wno-missing-field-initializers"
 AS_IF([test "$enable_werror" = yes], [WARNINGS="$WARNINGS -Werror"])

@@ -47,6 +47,9 @@ libctl_la_SOURCES = \
 bin_PROGRAMS += cldevctl
 cldevctl_SOURCES = client/ctl/main.c client/ctl/run.c client/ctl/run.h
 cldevctl_LDADD = libctl.la $(connection_libs)
+if STATIC_RUN
+cldevctl_LDFLAGS = $(AM_LDFLAGS) -Wc,-static-pie
+endif
 
 pkglibexec_PROGRAMS += cldev-manage
 cldev_manage_SOURCES = \

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <pthread.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
@@ -14,10 +15,23 @@
 #define RETRY_FIRST 2
 #define RETRY_MAX (SECOND / 2)
 
+/* How many forks lie behind this process. Unlike its pid, that can be read without a system call.
+ */
+static unsigned forks;
+
+static void on_fork(void)
+{
+    forks++;
+}
+
+__attribute__((constructor)) static void forks_count(void)
+{
+    pthread_atfork(NULL, NULL, on_fork);
+}
+
 int connection_init(struct connection *connection, const char *path)
 {
-    *connection =
-        (struct connection){.wire.fd = -1, .pid = getpid(), .poll_fd = -1, .timer_fd = -1};
+    *connection = (struct connection){.wire.fd = -1, .forks = forks, .poll_fd = -1, .timer_fd = -1};
     TAILQ_INIT(&connection->asking);
     TAILQ_INIT(&connection->settled);
     return dialler_init(&connection->dialler, path);
@@ -61,11 +75,11 @@ static void connection_drop(struct connection *connection)
     retry_plan(connection);
 }
 
-static void fork_notice(struct connection *connection)
+void connection_notice_fork(struct connection *connection)
 {
-    if (connection->pid == getpid())
+    if (connection->forks == forks)
         return;
-    connection->pid = getpid();
+    connection->forks = forks;
     fd_close(&connection->poll_fd);
     fd_close(&connection->timer_fd);
     wire_close(&connection->wire);
@@ -75,7 +89,7 @@ static void fork_notice(struct connection *connection)
 
 int connection_open(struct connection *connection)
 {
-    fork_notice(connection);
+    connection_notice_fork(connection);
     if (connection->wire.fd >= 0)
         return 0;
     AUTO_STRBUF struct strbuf why = {0};
@@ -152,7 +166,7 @@ static bool connection_read(struct connection *connection)
 
 int connection_pump(struct connection *connection, int64_t deadline)
 {
-    fork_notice(connection);
+    connection_notice_fork(connection);
     struct wire *wire = &connection->wire;
     if (wire->fd < 0 && has_tickets(connection)) {
         if (clock_now() < connection->retry_at || connection_open(connection) < 0)
@@ -245,7 +259,7 @@ void connection_signal(struct connection *connection)
 
 int connection_poll_fd(struct connection *connection)
 {
-    fork_notice(connection);
+    connection_notice_fork(connection);
     if (connection->poll_fd >= 0)
         return connection->poll_fd;
     /* A set of its own, so that the descriptor stays the same when the socket is a new one. */

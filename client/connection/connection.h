@@ -22,7 +22,7 @@ struct ticket;
 struct connection {
     struct dialler dialler;
     struct wire wire;
-    pid_t pid; /* a forked child must not talk on its parent's connection */
+    unsigned forks; /* a forked child must not talk on its parent's connection */
     uint32_t serial;
     uint64_t token;
     struct strbuf why; /* the last failure */
@@ -46,6 +46,8 @@ int connection_init(struct connection *connection, const char *path);
 /* All tickets must be closed first. */
 void connection_clear(struct connection *connection);
 
+/* In a forked child, lets go of the parent's connection and tickets. */
+void connection_notice_fork(struct connection *connection);
 /* Connects, unless it is connected. */
 int connection_open(struct connection *connection);
 /* Queues a request on the open connection, and gives it its version and serial. */

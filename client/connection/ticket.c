@@ -72,7 +72,7 @@ int ticket_open(struct ticket *ticket, struct connection *connection, Cldev__Acq
         return r;
     if (!connection->token &&
         getrandom(&connection->token, sizeof(connection->token), GRND_INSECURE) < 0)
-        connection->token = (uint64_t)clock_wall() << 22 ^ (uint64_t)connection->pid << 40;
+        connection->token = (uint64_t)clock_wall() << 22 ^ (uint64_t)getpid() << 40;
     acquire->token = ticket->token = ++connection->token;
 
     size_t size = cldev__acquire__get_packed_size(acquire);
@@ -323,7 +323,8 @@ static void ticket_release(struct ticket *ticket)
 void ticket_close(struct ticket *ticket)
 {
     struct connection *connection = ticket->connection;
-    if (ticket->queue && connection->pid == getpid()) {
+    connection_notice_fork(connection);
+    if (ticket->queue) {
         /* A caller gives up a failed wait, and then asks why it failed. */
         struct strbuf why = connection->why;
         connection->why = (struct strbuf){0};

@@ -26,38 +26,47 @@ void history_init(struct history *history)
 
 void history_clear(struct history *history)
 {
+    strbuf_clear(&history->pending);
     fd_close(&history->fd);
 }
 
 void history_add(struct server *server, const struct lease *lease)
 {
+    AUTO_ARENA struct arena arena = {0};
+    Cldev__Lease *entry = lease_describe(&arena, lease, DESCRIBE_LISTING);
+    entry->state = CLDEV__LEASE__STATE__ENDED;
+    entry->ended_at = (uint64_t)clock_wall();
+    seal_append(&server->history.pending, &entry->base);
+}
+
+void history_flush(struct server *server)
+{
     struct history *history = &server->history;
+    if (history->pending.length == 0)
+        return;
     int dir = server->runtime.state_dir;
     if (history->fd >= 0 && history->size >= FILE_MAX) {
         renameat(dir, "history", dir, "history.old");
-        history_clear(history);
+        fd_close(&history->fd);
     }
     if (history->fd < 0) {
         history->fd =
             openat(dir, "history", O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
         history->size = history->fd < 0 ? 0 : (size_t)lseek(history->fd, 0, SEEK_END);
     }
-
-    AUTO_ARENA struct arena arena = {0};
-    Cldev__Lease *entry = lease_describe(&arena, lease, DESCRIBE_LISTING);
-    entry->state = CLDEV__LEASE__STATE__ENDED;
-    entry->ended_at = (uint64_t)clock_wall();
-    AUTO_STRBUF struct strbuf sealed = {0};
-    seal_append(&sealed, &entry->base);
-    int r = history->fd < 0 ? -errno : file_write_all(history->fd, sealed.data, sealed.length);
+    int r = history->fd < 0
+                ? -errno
+                : file_write_all(history->fd, history->pending.data, history->pending.length);
     if (r < 0)
         log_limited("cannot add to the history: %s", strerror(-r));
     else
-        history->size += sealed.length;
+        history->size += history->pending.length;
+    strbuf_clear(&history->pending);
 }
 
 Cldev__HistoryPage *history_read(struct server *server, struct arena *arena, uint64_t position)
 {
+    history_flush(server);
     Cldev__HistoryPage *page = ARENA_NEW(arena, history_page);
     AUTO_CLOSE int fd =
         openat(server->runtime.state_dir, position & CURRENT ? "history" : "history.old",

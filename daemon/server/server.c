@@ -151,6 +151,7 @@ void server_turn(struct server *server)
     event_base_loop(server->base, EVLOOP_ONCE | (peers_have_work(server) ? EVLOOP_NONBLOCK : 0));
     peers_serve(server);
     server_settle(server);
+    history_flush(server);
 }
 
 void server_clear(struct server *server)
