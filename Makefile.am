@@ -41,6 +41,7 @@ include proto/local.mk
 include common/local.mk
 include daemon/local.mk
 include client/local.mk
+include client/python/local.mk
 include systemd/local.mk
 include tests/local.mk
 include tests/bench/local.mk

@@ -37,6 +37,14 @@ AC_PATH_PROG([PYTHON], [python3], [], [/usr/bin:$PATH])
 AM_PATH_PYTHON([3.9], [], [PYTHON=:])
 AM_CONDITIONAL([HAVE_PYTHON], [test "$PYTHON" != :])
 
+dnl Automake's answer is a folder that Debian's Python does not search, so prefer one that it does.
+AC_ARG_VAR([pythonsitedir], [where the Python module goes])
+AS_IF([test -z "$pythonsitedir"], [
+    AS_IF([test "$prefix" = NONE], [site_prefix=$ac_default_prefix], [site_prefix=${prefix%/}])
+    pythonsitedir=$($PYTHON -c 'import site; print(*site.getsitepackages(), sep="\n")' |
+        sed -n "s|^$site_prefix/lib|\${prefix}/lib|p" | sed 1q)
+    : "${pythonsitedir:=\${prefix\}/lib/python$PYTHON_VERSION/site-packages}"])
+
 AC_ARG_WITH([loader],
     [AS_HELP_STRING([--with-loader=FILE],
         [the libOpenCL.so.1 with layer support that `cldevctl run' puts first @<:@found@:>@])])

@@ -79,12 +79,17 @@ class Install:
                 "print-bindir", "print-libdir", "print-pkglibdir", "print-pkglibexecdir"
             ).split()
         )
+        self.python = self.path("pythonsitedir")
         self.tools = folder / "tools"
         self.tools.mkdir()
         for tool in [*BUILD.glob("*-puppet"), *BUILD.glob("example-*"), BUILD / "fault-run"]:
             shutil.copy(tool, self.tools)
         shutil.copy(BUILD / ".libs/sim-nvml.so", self.tools / "libnvidia-ml.so.1")
         (folder / "pocl-cache").mkdir()
+
+    def path(self, variable):
+        """Where one of the Makefile's folders is in this copy."""
+        return Path(f"{self.folder}{self.make(f'print-{variable}').strip()}")
 
     @staticmethod
     def make(*targets):
