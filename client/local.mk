@@ -58,6 +58,7 @@ cldev_manage_SOURCES = \
 	client/ctl/doctor.c \
 	client/ctl/drain.c \
 	client/ctl/explain.c \
+	client/ctl/export.c \
 	client/ctl/history.c \
 	client/ctl/holders.c client/ctl/holders.h \
 	client/ctl/leases.c client/ctl/leases.h \

@@ -8,7 +8,7 @@
 const char *const mask_names[MASK_COUNT] = {
     [MASK_ROCR] = "ROCR_VISIBLE_DEVICES", [MASK_HIP] = "HIP_VISIBLE_DEVICES",
     [MASK_CUDA] = "CUDA_VISIBLE_DEVICES", [MASK_ORDINAL] = "GPU_DEVICE_ORDINAL",
-    [MASK_ZE] = "ZE_AFFINITY_MASK",
+    [MASK_ZE] = "ZE_AFFINITY_MASK",       [MASK_SLURM] = "SLURM_STEP_GPUS",
 };
 
 /* NVIDIA follows AMD: both write CUDA_VISIBLE_DEVICES, and where both are present it is CUDA's. */

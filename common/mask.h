@@ -13,6 +13,8 @@ enum mask {
     MASK_CUDA,
     MASK_ORDINAL,
     MASK_ZE,
+    /* No vendor's: the GPUs of the caller's Slurm job. Where it is set, it stands for them all. */
+    MASK_SLURM,
     MASK_COUNT,
 };
 

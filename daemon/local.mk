@@ -15,7 +15,8 @@ libcore_la_SOURCES = \
 	daemon/core/reason.c daemon/core/reason.h \
 	daemon/core/recognise.c daemon/core/recognise.h \
 	daemon/core/requirement.c daemon/core/requirement.h \
-	daemon/core/scheduler.c daemon/core/scheduler.h
+	daemon/core/scheduler.c daemon/core/scheduler.h \
+	daemon/core/slurm.c daemon/core/slurm.h
 
 libserver_la_SOURCES = \
 	daemon/config.c daemon/config.h \

@@ -1,6 +1,7 @@
 #include "client/connection/want.h"
 
 #include <errno.h>
+#include <string.h>
 
 #include "common/text.h"
 #include "common/units.h"
@@ -14,6 +15,31 @@ int lease_id_from_environment(uint64_t *id, struct strbuf *why)
     AUTO_FREE char *clean = text_clean(text);
     return strbuf_fail(why, -ESTALE, "CLDEV_LEASE is \"%.64s\", which is no lease id; unset it",
                        clean ? clean : "");
+}
+
+/*
+ * A batch script inherits the list of the step that submitted it. That shows by a GPU which is not
+ * the job's; but only in a job of one node, since the job's list is that of its first.
+ */
+static bool step_is_foreign(const char *step, const char *job)
+{
+    const char *nodes = getenv("SLURM_JOB_NODELIST"), *node = getenv("SLURMD_NODENAME");
+    AUTO_FREE char *copy = job && nodes && node && strcmp(nodes, node) == 0 ? strdup(step) : NULL;
+    for (char *rest = copy, *gpu; (gpu = strsep(&rest, ","));)
+        if (!text_has_word(job, gpu))
+            return true;
+    return false;
+}
+
+/* The GPUs of the Slurm job or step that this process is in; NULL outside Slurm. */
+static char *slurm_gpus(void)
+{
+    if (!getenv("SLURM_JOB_ID"))
+        return NULL;
+    char *step = getenv("SLURM_STEP_GPUS"), *job = getenv("SLURM_JOB_GPUS");
+    char *gpus = step && !step_is_foreign(step, job) ? step : job;
+    /* A step without GPUs inherits its job's list, but not their number. */
+    return gpus && getenv("SLURM_GPUS_ON_NODE") ? gpus : "";
 }
 
 int want_init(struct want *want, char **requirements, size_t count, uint64_t parent,
@@ -30,13 +56,14 @@ int want_init(struct want *want, char **requirements, size_t count, uint64_t par
     want->message.masks = want->mask_list;
 
     /* The masks that one lease has set say nothing about a request inside another. */
-    if (around && around != want->message.parent && getenv("CLDEV_DEVICES"))
-        return 0;
+    bool foreign = around && around != want->message.parent && getenv("CLDEV_DEVICES");
     for (enum mask mask = 0; mask < MASK_COUNT; mask++) {
         Cldev__Variable *variable = &want->masks[mask];
         cldev__variable__init(variable);
         variable->name = (char *)mask_names[mask];
-        variable->value = getenv(variable->name);
+        variable->value = mask == MASK_SLURM ? slurm_gpus()
+                          : foreign          ? NULL
+                                             : getenv(variable->name);
         if (variable->value)
             want->mask_list[want->message.n_masks++] = variable;
     }

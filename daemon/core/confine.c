@@ -2,6 +2,7 @@
 
 #include "common/identity.h"
 #include "daemon/core/merge.h"
+#include "daemon/core/slurm.h"
 
 static struct mask_card *cards_describe(const struct inventory *inventory, size_t vendor)
 {
@@ -15,8 +16,24 @@ static struct mask_card *cards_describe(const struct inventory *inventory, size_
     return cards;
 }
 
+/* The vendors' masks are Slurm's work then, and under a device cgroup their numbers mislead. */
+static struct visibility *job_visibility(const struct inventory *inventory,
+                                         const struct masks *masks)
+{
+    struct visibility *visibility = xcalloc(inventory->devices.count, sizeof(*visibility));
+    AUTO_FREE uint32_t *lines = slurm_lines(inventory);
+    for (size_t i = 0; i < inventory->devices.count; i++) {
+        bool hidden =
+            inventory->devices.at[i]->kind <= KIND_INTEGRATED && !slurm_job_has(masks, lines[i]);
+        visibility[i] = (struct visibility){hidden ? MASK_SLURM : MASK_COUNT, lines[i]};
+    }
+    return visibility;
+}
+
 struct visibility *masks_visibility(const struct inventory *inventory, const struct masks *masks)
 {
+    if (masks->values[MASK_SLURM])
+        return job_visibility(inventory, masks);
     bool any = false;
     for (enum mask mask = 0; mask < MASK_COUNT; mask++)
         any |= masks->values[mask] != NULL;
@@ -36,19 +53,26 @@ struct visibility *masks_visibility(const struct inventory *inventory, const str
     return visibility;
 }
 
-void masks_confine(const struct inventory *inventory, const struct hold *holds, size_t count,
-                   mask_setter *set, void *context)
+void masks_confine(const struct inventory *inventory, const struct masks *caller,
+                   const struct hold *holds, size_t count, mask_setter *set, void *context)
 {
     AUTO_FREE bool *leased = xcalloc(inventory->devices.count, sizeof(bool));
     for (size_t i = 0; i < count; i++)
         leased[holds[i].device->index] = true;
+    AUTO_FREE struct visibility *cgroup =
+        slurm_job_renumbers(caller) ? job_visibility(inventory, caller) : NULL;
     for (size_t v = 0; v < COUNT(mask_vendors); v++) {
         if (inventory->cards[v].count == 0)
             continue;
         AUTO_FREE struct mask_card *cards = cards_describe(inventory, v);
-        for (size_t i = 0; i < inventory->cards[v].count; i++)
-            cards[i].leased = leased[inventory->cards[v].at[i]->index];
-        masks_write(mask_vendors[v], cards, inventory->cards[v].count, set, context);
+        size_t counted = 0;
+        for (size_t i = 0; i < inventory->cards[v].count; i++) {
+            uint32_t index = inventory->cards[v].at[i]->index;
+            cards[i].leased = leased[index];
+            if (!cgroup || cgroup[index].hidden_by == MASK_COUNT)
+                cards[counted++] = cards[i];
+        }
+        masks_write(mask_vendors[v], cards, counted, set, context);
     }
 }
 

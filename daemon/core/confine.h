@@ -10,9 +10,12 @@ struct visibility {
 
 /* By device index; NULL where no mask is set. */
 struct visibility *masks_visibility(const struct inventory *inventory, const struct masks *masks);
-/* Calls `set` for each variable that hides all but the held devices from the vendors' runtimes. */
-void masks_confine(const struct inventory *inventory, const struct hold *holds, size_t count,
-                   mask_setter *set, void *context);
+/*
+ * Calls `set` for each variable that hides all but the held devices from the vendors' runtimes.
+ * `caller` tells whether those run in a Slurm job's device cgroup.
+ */
+void masks_confine(const struct inventory *inventory, const struct masks *caller,
+                   const struct hold *holds, size_t count, mask_setter *set, void *context);
 
 /* Where a process finds a device among its look-alikes. */
 struct sighting {

@@ -69,7 +69,10 @@ static void finding_describe(const struct survey *survey, const struct clause *c
         break;
     }
     case STANDING_MASKED:
-        strbuf_add(out, "hidden by %s", mask_names[finding->mask]);
+        if (finding->mask == MASK_SLURM)
+            strbuf_add(out, "outside your Slurm job");
+        else
+            strbuf_add(out, "hidden by %s", mask_names[finding->mask]);
         break;
     case STANDING_FORBIDDEN:
         strbuf_add(out, "kept by the configuration for groups that you are not in");

@@ -137,8 +137,15 @@ void masks_describe(const struct inventory *inventory, const struct masks *masks
         if (!hides[mask])
             continue;
         AUTO_FREE char *value = must(text_clean(masks->values[mask]));
-        strbuf_join(out, "; ", "%s=%.200s in your environment narrows the request",
-                    mask_names[mask], value);
+        if (mask != MASK_SLURM)
+            strbuf_join(out, "; ", "%s=%.200s in your environment narrows the request",
+                        mask_names[mask], value);
+        else if (*value)
+            strbuf_join(out, "; ", "the request is narrowed to your Slurm job's GPUs (%.200s)",
+                        value);
+        else
+            strbuf_join(out, "; ",
+                        "your Slurm job has no GPU here; ask Slurm for one, as with --gres=gpu:1");
     }
 }
 

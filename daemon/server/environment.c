@@ -31,6 +31,18 @@ static void variable_set(void *context, const char *name, const char *value)
     ARENA_APPEND(builder->arena, message, environment, variable);
 }
 
+/* The masks as Slurm has set them, which only the job's outermost lease has seen. */
+static struct masks job_masks(const struct lease *lease)
+{
+    struct masks outermost = {{NULL}};
+    for (; lease; lease = lease_of(lease->request.parent)) {
+        struct masks masks = want_masks(lease->acquire->want);
+        if (masks.values[MASK_SLURM])
+            outermost = masks;
+    }
+    return outermost;
+}
+
 void environment_add(struct arena *arena, const struct lease *lease, Cldev__Lease *message)
 {
     const struct request *request = &lease->request;
@@ -41,8 +53,9 @@ void environment_add(struct arena *arena, const struct lease *lease, Cldev__Leas
         strbuf_join(&devices, ",", "%s", request->holds[i].device->id);
     variable_set(&builder, "CLDEV_LEASE", strbuf_text(&id));
     variable_set(&builder, "CLDEV_DEVICES", strbuf_text(&devices));
-    masks_confine(&lease->server->inventory, request->holds, request->hold_count, variable_set,
-                  &builder);
+    struct masks caller = job_masks(lease);
+    masks_confine(&lease->server->inventory, &caller, request->holds, request->hold_count,
+                  variable_set, &builder);
 
     for (size_t i = 0; i < COUNT(driver_switches); i++)
         if (getenv(driver_switches[i]))

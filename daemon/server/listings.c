@@ -5,6 +5,7 @@
 #include "common/system.h"
 #include "daemon/core/explain.h"
 #include "daemon/core/reason.h"
+#include "daemon/core/slurm.h"
 #include "daemon/server/describe.h"
 #include "daemon/server/server.h"
 #include "proto/views.h"
@@ -42,10 +43,13 @@ Cldev__DeviceList *device_list_describe(struct arena *arena, struct server *serv
 
     Cldev__DeviceList *list = ARENA_NEW(arena, device_list);
     struct view_series series = {.properties = EVERY_PROPERTY}, withheld = series;
+    AUTO_FREE uint32_t *lines = slurm_lines(inventory);
     for (size_t i = 0; i < inventory->listed.count; i++) {
         struct device *device = inventory->listed.at[i];
-        if (demand ? covered[device->index] : !device->excluded || device->leases)
+        if (demand ? covered[device->index] : !device->excluded || device->leases) {
             ARENA_APPEND(arena, list, devices, device_describe(arena, server, device, &series));
+            list->devices[list->n_devices - 1]->slurm_line = lines[device->index];
+        }
         if (device->excluded)
             ARENA_APPEND(arena, list, excluded, device->id);
     }
