@@ -42,6 +42,8 @@ include common/local.mk
 include daemon/local.mk
 include client/local.mk
 include client/python/local.mk
+include client/completion/local.mk
+include docs/local.mk
 include systemd/local.mk
 include tests/local.mk
 include tests/bench/local.mk

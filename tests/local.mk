@@ -26,6 +26,10 @@ client_puppet_LDFLAGS = -no-install
 opencl_puppet_SOURCES = tests/tools/puppet.h tests/tools/puppet.c tests/tools/opencl-puppet.c
 opencl_puppet_LDADD = $(JANSSON_LIBS) $(OPENCL_LIBS)
 
+check_PROGRAMS += config-is-default
+config_is_default_SOURCES = tests/tools/config-is-default.c
+config_is_default_LDADD = $(server_libs)
+
 if HAVE_CHECK
 check_PROGRAMS += unit-tests
 unit_tests_SOURCES = tests/unit/unit.h tests/unit/main.c tests/unit/inventory.c tests/unit/match.c \

@@ -18,4 +18,3 @@ module_DATA = $(python_module)
 uninstall-hook:
 	rm -rf $(DESTDIR)$(moduledir)
 endif
-EXTRA_DIST += docs/python.md
