@@ -44,6 +44,7 @@ include client/local.mk
 include client/python/local.mk
 include client/completion/local.mk
 include docs/local.mk
+include debian/local.mk
 include systemd/local.mk
 include tests/local.mk
 include tests/bench/local.mk
