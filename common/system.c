@@ -36,6 +36,15 @@ int64_t clock_wall(void)
     return clock_read(CLOCK_REALTIME);
 }
 
+int64_t clock_boot_time(void)
+{
+    static _Thread_local int64_t known;
+    int64_t now = clock_wall() - clock_now();
+    if (llabs(now - known) > SECOND / 10) /* the wall clock was set */
+        known = now;
+    return known;
+}
+
 int clock_timeout(int64_t deadline)
 {
     if (deadline == NEVER)

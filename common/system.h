@@ -53,6 +53,8 @@ int fd_off_stdio(int fd);
 int64_t clock_now(void);
 /* Milliseconds since 1970. */
 int64_t clock_wall(void);
+/* clock_wall() at boot. Unlike the difference of the two above, it does not flicker by one. */
+int64_t clock_boot_time(void);
 /* What poll() should wait for a deadline on clock_now(); NEVER gives -1. */
 int clock_timeout(int64_t deadline);
 

@@ -198,8 +198,7 @@ static int call_once(struct connection *connection, Cldev__Request *request, int
     if (answer->reply || (r < 0 && r != -EINTR))
         return answer->reply ? 0 : r;
     if (connection->wire.fd < 0)
-        return strbuf_fail(&connection->why, -ECONNRESET, "cldevd at %s closed the connection",
-                           connection->dialler.path);
+        return strbuf_fail(&connection->why, -ECONNRESET, "cldevd closed the connection");
     return strbuf_fail(&connection->why, -ECONNREFUSED, "cldevd at %s gave no answer in %s",
                        connection->dialler.path, duration_format(patience).text);
 }

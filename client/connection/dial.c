@@ -25,7 +25,18 @@ int dialler_init(struct dialler *dialler, const char *path)
         path = secure_getenv("CLDEV_SOCKET");
     if (path && *path && !(dialler->path = strdup(path)))
         return -ENOMEM;
+    dialler->named = dialler->path != NULL;
+    dialler->personal = dialler->named && strcmp(path, path_personal_socket().text) == 0;
     return 0;
+}
+
+bool dialler_forget(struct dialler *dialler)
+{
+    if (dialler->named)
+        return false;
+    dialler_clear(dialler);
+    dialler->personal = false;
+    return true;
 }
 
 void dialler_clear(struct dialler *dialler)

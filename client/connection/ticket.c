@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/random.h>
+#include <sys/socket.h>
 
 #include "common/system.h"
 #include "proto/frame.h"
@@ -172,6 +173,11 @@ static void ticket_answered(struct ticket *ticket, struct answer *answer)
         fd_close(&ticket->lifeline);
         if (ticket_ask(ticket) < 0)
             ticket_fail(ticket, -ENOMEM, "out of memory");
+    } else if (reply->error->code == CLDEV__ERROR__CODE__SUPERSEDED &&
+               TAILQ_EMPTY(&ticket->connection->settled) &&
+               dialler_forget(&ticket->connection->dialler)) {
+        /* The end of this connection brings the next, on which the request is sent again. */
+        shutdown(ticket->connection->wire.fd, SHUT_RDWR);
     } else {
         ticket_fail(ticket, code_to_errno(reply->error->code), reply->error->message);
     }

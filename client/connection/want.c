@@ -17,14 +17,28 @@ int lease_id_from_environment(uint64_t *id, struct strbuf *why)
                        clean ? clean : "");
 }
 
+/* Whether `node` is the first of a list such as "a,b" or "rack[1-2]n[03,07],c". */
+static bool node_is_first(const char *node, const char *list)
+{
+    for (bool in_range = false; *list && (in_range || *list != ','); list++) {
+        if (*list == '[' || *list == ']')
+            in_range = *list == '[';
+        else if (in_range && (*list == '-' || *list == ','))
+            list += strcspn(list, "]") - 1;
+        else if (*list != *node++)
+            return false;
+    }
+    return !*node;
+}
+
 /*
  * A batch script inherits the list of the step that submitted it. That shows by a GPU which is not
- * the job's; but only in a job of one node, since the job's list is that of its first.
+ * the job's. The job's list is that of its first node, which is where the script runs.
  */
 static bool step_is_foreign(const char *step, const char *job)
 {
     const char *nodes = getenv("SLURM_JOB_NODELIST"), *node = getenv("SLURMD_NODENAME");
-    AUTO_FREE char *copy = job && nodes && node && strcmp(nodes, node) == 0 ? strdup(step) : NULL;
+    AUTO_FREE char *copy = job && nodes && node && node_is_first(node, nodes) ? strdup(step) : NULL;
     for (char *rest = copy, *gpu; (gpu = strsep(&rest, ","));)
         if (!text_has_word(job, gpu))
             return true;

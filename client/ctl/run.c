@@ -120,6 +120,9 @@ int run_command(struct invocation *invocation)
         r = FAIL(invocation, -EMFILE,
                  "cannot pass the lease on to the command: too many open files");
     if (r == 0) {
+        /* The lease is known only there, even if the service is installed meanwhile. */
+        if (invocation->connection.dialler.personal)
+            setenv("CLDEV_SOCKET", invocation->connection.dialler.path, true);
         confinement_apply(&confinement, ticket.grant.reply->lease);
         execvp(invocation->operands[0], invocation->operands);
         r = exec_failed(invocation->operands[0]);

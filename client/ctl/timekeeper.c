@@ -43,7 +43,7 @@ static bool expiry_await(struct connection *connection, Cldev__Lease *lease)
         int r =
             connection_attach(connection, lease->id, CLDEV__ATTACH__ROLE__OBSERVE, false, &answer);
         if (r == 0 && answer.reply->lease->notice > CLDEV__LEASE__NOTICE__LOST &&
-            answer.reply->lease->expires_at <= (uint64_t)clock_wall() + 1)
+            answer.reply->lease->expires_at <= (uint64_t)clock_wall() + SECOND / 5)
             return true;
         if (r == 0) {
             lease->expires_at = answer.reply->lease->expires_at;

@@ -16,6 +16,8 @@
  *   -EDQUOT        over one of the daemon's limits
  *   -ESTALE        CLDEV_LEASE names a lease that has ended, or is another daemon's
  *   -ECONNREFUSED  no daemon
+ *   -EPROTO        the daemon speaks another version of the protocol
+ *   -EMFILE        this process has no room for the lease's descriptor
  *   -EIO           the daemon or the driver failed
  *
  * One thread at a time may use a client and its leases; different clients are independent. The
@@ -95,8 +97,8 @@ int cldev_lease_create_platform_context(struct cldev_lease *lease, size_t platfo
                                         cl_context *context);
 
 /*
- * One of the variables that confine CUDA, HIP and Level Zero to the lease, for the caller to set;
- * -ENOENT past the last. The texts are good as long as the lease.
+ * One of the variables that confine CUDA, HIP and Level Zero to the lease, or CLDEV_LEASE and its
+ * kin, for the caller to set; -ENOENT past the last. The texts are good as long as the lease.
  */
 int cldev_lease_variable(struct cldev_lease *lease, size_t index, const char **name,
                          const char **value);

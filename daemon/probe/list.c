@@ -1,8 +1,12 @@
 /* Lists one driver's devices. */
+#include <dlfcn.h>
 #include <errno.h>
+#include <link.h>
+#include <string.h>
 
 #include "common/alloc.h"
 #include "common/cl/driver.h"
+#include "common/text.h"
 #include "daemon/probe/channel.h"
 #include "daemon/probe/probe.h"
 #include "proto/daemon.pb-c.h"
@@ -10,6 +14,15 @@
 
 /* What the daemon works out again for itself. */
 #define SETTLED (PROPERTY_BIT(PROP_INDEX) | PROPERTY_BIT(PROP_POSITION) | PROPERTY_BIT(PROP_ALIKE))
+
+static uint64_t library_file(const char *library)
+{
+    void *handle = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
+    struct link_map *map;
+    const char *path =
+        handle && dlinfo(handle, RTLD_DI_LINKMAP, &map) == 0 ? realpath(map->l_name, NULL) : NULL;
+    return path ? hash_bytes(HASH_START, path, strlen(path)) : 0;
+}
 
 void probe_list(const char *library)
 {
@@ -42,5 +55,6 @@ void probe_list(const char *library)
                                                    : CLDEV__DRIVER_STATUS__OUTCOME__RUBBISH;
         answer->status->message = (char *)strbuf_text(&why);
     }
+    answer->file = library_file(library);
     channel_send(&answer->base);
 }

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "common/paths.h"
 #include "common/system.h"
 #include "common/text.h"
 #include "common/units.h"
@@ -180,6 +181,14 @@ static int terms_settle(struct peer *peer, const struct lease *parent, Cldev__Ac
     return admission_check_time(peer->server, terms->time_limit, why);
 }
 
+/* The service waits for a personal daemon's open lifelines, and knows of nothing else in it. */
+static bool is_superseded(const struct server *server, const struct lease *parent)
+{
+    while (parent && parent->acquire->reservation)
+        parent = lease_of(parent->request.parent);
+    return server->options.personal && !parent && access(path_system_socket().text, F_OK) == 0;
+}
+
 int admission_acquire(struct peer *peer, uint32_t serial, const Cldev__Acquire *acquire,
                       struct strbuf *why)
 {
@@ -206,6 +215,10 @@ int admission_acquire(struct peer *peer, uint32_t serial, const Cldev__Acquire *
         return r;
 
     r = demand_check_limit(&server->scheduler, demand, why);
+    if (r == 0 && is_superseded(server, inquirer.parent))
+        r = strbuf_fail(why, -ECONNREFUSED,
+                        "the machine now has the cldevd service, and this personal daemon only "
+                        "finishes its leases; release them and ask again");
     if (r == 0 && terms.wait == CLDEV__ACQUIRE__WAIT__BLOCKING &&
         placement_deadlocks(&server->scheduler, &inquirer.request, demand))
         r = strbuf_fail(why, -EDEADLK,

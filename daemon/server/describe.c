@@ -14,7 +14,7 @@
 
 static uint64_t wall_time(int64_t since_boot)
 {
-    return since_boot ? (uint64_t)(since_boot + clock_wall() - clock_now()) : 0;
+    return since_boot ? (uint64_t)(since_boot + clock_boot_time()) : 0;
 }
 
 void lease_describe_wait(const struct lease *lease, struct strbuf *out)

@@ -69,6 +69,7 @@ int drains_change(struct server *server, const struct device *device, const char
         return r;
     server->drains = changed;
     drains_apply(server);
+    usage_reset(server);
     scheduler_touch(&server->scheduler);
     return 0;
 }

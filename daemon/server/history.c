@@ -35,7 +35,7 @@ void history_add(struct server *server, const struct lease *lease)
     AUTO_ARENA struct arena arena = {0};
     Cldev__Lease *entry = lease_describe(&arena, lease, DESCRIBE_LISTING);
     entry->state = CLDEV__LEASE__STATE__ENDED;
-    entry->ended_at = (uint64_t)clock_wall();
+    entry->ended_at = (uint64_t)(clock_boot_time() + clock_now());
     seal_append(&server->history.pending, &entry->base);
 }
 

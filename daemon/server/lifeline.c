@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "common/paths.h"
 #include "common/system.h"
 #include "common/text.h"
 #include "common/units.h"
@@ -260,11 +261,11 @@ static void lifelines_seek_ghosts(struct server *server)
     free(known.at);
 
     if (ghosts && !lifelines->ghosts)
-        log_line("the runtime folder was removed while %zu lifelines were open; nothing is granted "
-                 "until they close",
+        log_line("%zu lifelines are open that belong to a personal daemon or to a removed runtime "
+                 "folder; nothing is granted until they close",
                  ghosts);
     if (!ghosts && lifelines->ghosts)
-        log_line("the last lifeline from the removed runtime folder has closed");
+        log_line("the last of those lifelines has closed");
     lifelines->ghosts = ghosts;
     /* Nothing signals the end of a FIFO that cannot be opened. */
     if (ghosts)
@@ -273,11 +274,18 @@ static void lifelines_seek_ghosts(struct server *server)
         file_replace(server->runtime.leases_dir, WHOLE_MARK, "", 0, false);
 }
 
+/* Whether it is the system's daemon or a personal one, which all hand out the same devices. */
+static bool is_machines_own(const struct server *server)
+{
+    return server->options.personal ||
+           strcmp(server->options.socket, path_system_socket().text) == 0;
+}
+
 void lifelines_check_folder(struct server *server, bool fifo_missing)
 {
     if (fifo_missing)
         unlinkat(server->runtime.leases_dir, WHOLE_MARK, 0);
-    if (faccessat(server->runtime.leases_dir, WHOLE_MARK, F_OK, 0) < 0)
+    if (is_machines_own(server) || faccessat(server->runtime.leases_dir, WHOLE_MARK, F_OK, 0) < 0)
         lifelines_seek_ghosts(server);
 }
 
@@ -288,9 +296,9 @@ static void on_ghost_timer(int fd, short what, void *server)
 
 void lifelines_init(struct server *server)
 {
-    /* The same for every daemon on this socket, but not for one at that path in another container.
-     */
-    const char *socket = server->options.socket;
+    /* The same for every daemon of these devices, but not for one in another container. */
+    struct path system = path_system_socket();
+    const char *socket = is_machines_own(server) ? system.text : server->options.socket;
     uint64_t hash = hash_bytes(HASH_START, socket, strlen(socket));
     server->lifelines.signature =
         hash_bytes(hash, &server->runtime.pid_namespace, sizeof(uint64_t)) >> 2;

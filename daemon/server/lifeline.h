@@ -34,7 +34,7 @@ struct lifelines {
     size_t spare_count, open_records, unknown;
     uint32_t next_number;
     uint64_t signature;
-    size_t ghosts; /* open lifelines whose FIFOs were removed */
+    size_t ghosts; /* open lifelines whose FIFOs were removed, or are a personal daemon's */
     struct event *ghost_timer;
 };
 
@@ -52,7 +52,7 @@ void lifeline_retire(struct lifeline *lifeline);
 /* Keeps it, and blocks grants, until it closes. */
 void lifeline_distrust(struct lifeline *lifeline);
 
-/* Where FIFOs may have been removed, looks for their holders and blocks grants until they are gone.
+/* Where open lifelines may be missing from the folder, looks for them and blocks grants meanwhile.
  */
 void lifelines_check_folder(struct server *server, bool fifo_missing);
 /* The folder is new: the FIFOs are gone from it. */
@@ -60,7 +60,8 @@ void lifelines_forget_files(struct server *server);
 void lifelines_clear(struct server *server);
 
 #define LIFELINES_BLOCK_REASON                                                                     \
-    "the record of a running lease is damaged or gone, so nothing is granted until it ends"
+    "the record of a running lease is damaged, gone or another daemon's, so nothing is granted "   \
+    "until it ends"
 
 static inline bool lifelines_block(const struct lifelines *lifelines)
 {

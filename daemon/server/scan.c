@@ -44,9 +44,10 @@ static void view_distrust(struct view *view, const struct view *previous, const 
     view_set_text(view, PROP_UUID, uuid.text);
 }
 
-bool scan_answer_read(struct arena *arena, const void *data, size_t size, const char *library,
-                      Cldev__DriverStatus *status, struct view_list *views)
+bool scan_answer_read(struct arena *arena, const void *data, size_t size, struct scan_part *part)
 {
+    Cldev__DriverStatus *status = part->status;
+    struct view_list *views = &part->views;
     AUTO_ARENA struct arena unpacked = {.limit = 16 * size + (1 << 20)};
     const Cldev__DriverAnswer *answer =
         arena_unpack(&unpacked, &cldev__driver_answer__descriptor, data, size);
@@ -61,13 +62,14 @@ bool scan_answer_read(struct arena *arena, const void *data, size_t size, const 
             view_list_clear(views);
             return false;
         }
-        view_distrust(views->at[i], i ? views->at[i - 1] : NULL, library);
+        view_distrust(views->at[i], i ? views->at[i - 1] : NULL, part->entry->library);
     }
     for (size_t start = 0, end = 0; start < views->count; start = end) {
         while (end < views->count && view_compare_platform(views->at[start], views->at[end]) == 0)
             end++;
         identity_settle(views->at + start, end - start);
     }
+    part->file = answer->file;
     status->outcome = answer->status->outcome;
     status->message = arena_clean(arena, answer->status->message);
     status->devices = (uint32_t)views->count;
@@ -96,8 +98,11 @@ static bool round_gather(struct scan_round *round, struct inventory *inventory,
     bool passing = false;
     for (size_t i = 0; i < round->drivers.entries.count; i++) {
         struct scan_part *part = &round->parts[i];
+        for (size_t j = 0; part->file && j < i; j++)
+            if (round->parts[j].file == part->file)
+                part->status = NULL;
         const Cldev__DriverStatus *status = part->status;
-        for (size_t j = 0; j < part->views.count; j++)
+        for (size_t j = 0; status && j < part->views.count; j++)
             views_add(views, part->views.at[j]);
         view_list_clear(&part->views);
         if (!status || status->outcome == CLDEV__DRIVER_STATUS__OUTCOME__LISTED ||
@@ -176,8 +181,7 @@ static bool on_frame(void *context, const void *data, size_t size)
     struct scan_part *part = context;
     struct scan_round *round = &part->server->scan.running;
     if (part->entry) {
-        if (!scan_answer_read(&round->arena, data, size, part->entry->library, part->status,
-                              &part->views))
+        if (!scan_answer_read(&round->arena, data, size, part))
             return false;
         part_done(part);
         return true;

@@ -14,6 +14,7 @@ struct scan_part {
     struct job *job;
     Cldev__DriverStatus *status; /* NULL if there is no such driver */
     struct view_list views;
+    uint64_t file; /* the same for two names of one library; 0 if it is not known */
 };
 
 struct scan_round {
@@ -40,6 +41,5 @@ void scan_request_later(struct server *server, int64_t delay);
 void scan_describe(struct arena *arena, const struct scan *scan, Cldev__DeviceList *list);
 void scan_clear(struct scan *scan);
 
-/* Decodes a probe's answer for one driver. Returns false if it is rubbish. */
-bool scan_answer_read(struct arena *arena, const void *data, size_t size, const char *library,
-                      Cldev__DriverStatus *status, struct view_list *views);
+/* Decodes a probe's answer into its part. Returns false if it is rubbish. */
+bool scan_answer_read(struct arena *arena, const void *data, size_t size, struct scan_part *part);

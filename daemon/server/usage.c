@@ -103,6 +103,7 @@ static void look_finish(struct server *server, const Cldev__UsageList *answer)
     struct usage *usage = &server->usage;
     errands_set(usage, false);
     size_t kept = 0;
+    bool in_service = false;
     for (size_t i = 0, next = 0; i < usage->gauges.count; i++) {
         struct gauge *gauge = &usage->gauges.at[i];
         const Cldev__Usage *reading = NULL;
@@ -111,6 +112,7 @@ static void look_finish(struct server *server, const Cldev__UsageList *answer)
             reading = answer->devices[next++];
         gauge->reading = reading && reading->known ? reading : NULL;
         gauge_judge(server, gauge);
+        in_service |= gauge->reading && !gauge->device->drained;
         /* One that has no counters is not asked about again until the next scan. */
         if (!reading || reading->known)
             usage->gauges.at[kept++] = *gauge;
@@ -119,7 +121,8 @@ static void look_finish(struct server *server, const Cldev__UsageList *answer)
     usage->finished = usage->started;
     if (usage->job) {
         job_set_patience(usage->job, NEVER);
-        timer_arm(usage->idle_timer, kept ? LINGER : 0);
+        /* With every card drained it goes at once, so that their driver can be unloaded. */
+        timer_arm(usage->idle_timer, in_service ? LINGER : 0);
     }
     scheduler_wake(&server->scheduler);
     peers_unpark(server);

@@ -15,11 +15,20 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 
+import slurm_cluster  # noqa: E402
 from harness import BUILD, POCL, Install, Machine, make_folder, read_line  # noqa: E402
-from models import cuda, geforce, pocl, xeon  # noqa: E402
+from models import cards, cuda, geforce, pocl, xeon  # noqa: E402
 
 RUN = ["cldevctl", "run", "--"]
 SPOOL = ["tsp", "-nf"]
+PYTHON_CYCLE = """
+import cldev, timeit
+def cycle():
+    with cldev.acquire("cpu"):
+        pass
+cycle()
+print(timeit.timeit(cycle, number=5000) / 5000)
+"""
 SECTIONS = []
 section = SECTIONS.append
 
@@ -156,6 +165,25 @@ def throughput(install):
 
 
 @section
+def slurm(install):
+    if not slurm_cluster.AVAILABLE:
+        print("\nSlurm is left out: it needs root, slurmctld, slurmd and munge")
+        return
+    with running(install, cards(4)) as machine:
+        slurm_cluster.give_device_files(machine, {bus: f"nvidia{bus}" for bus in range(1, 5)})
+        with slurm_cluster.Cluster({"node": machine}) as cluster:
+            for clients in (4, 64):
+                flood = [install.tools / "bench-commands", "flood", clients, 128]
+                rivals = {
+                    "cldevctl run": timer(machine, *flood, *RUN, "true"),
+                    "srun": timer(cluster, *flood, "srun", "--gres=gpu:1", "true"),
+                }
+                rates = {name: 128 / value for name, value in in_turn(rivals, 1).items()}
+                show(f"Through 4 GPUs beside Slurm, from {clients} clients", rates, 1, "jobs/s")
+                judge("run / srun", rates["cldevctl run"] / rates["srun"], least=100)
+
+
+@section
 def calls(install):
     with running(install, processors(2)) as quiet, running(
         install, processors(2)
@@ -166,6 +194,9 @@ def calls(install):
             "C": library(quiet, "cycle", 5000, "cpu"),
             "C, beside 4,000 waiters": library(crowded, "cycle", 5000, "cpu"),
             "C, with 1,024 devices": library(large, "cycle", 5000, "cpu"),
+            "Python": timer(
+                quiet, sys.executable, "-c", PYTHON_CYCLE, env={"PYTHONPATH": install.python}
+            ),
         }
         times = in_turn(rivals)
     show("Acquire and release", times, 1e6, "us")

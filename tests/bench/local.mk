@@ -7,8 +7,8 @@ bench_library_LDADD = libcldev-client.la
 bench_library_LDFLAGS = -no-install
 bench_opencl_SOURCES = tests/bench/timing.h tests/bench/opencl.c
 bench_opencl_LDADD = $(OPENCL_LIBS)
-EXTRA_DIST += tests/bench/bench.py
+EXTRA_DIST += tests/bench/bench.py tests/bench/gpu.py
 
 .PHONY: bench
 bench: all $(bench_programs) $(check_PROGRAMS) $(check_LTLIBRARIES)
-	@CLDEV_BUILD='$(abs_builddir)' $(PYTHON) -B $(srcdir)/tests/bench/bench.py $(BENCH)
+	@CLDEV_BUILD='$(abs_builddir)' $(PYTHON) -B $(srcdir)/tests/bench/bench.py tests/bench/gpu.py $(BENCH)

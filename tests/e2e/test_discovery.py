@@ -158,6 +158,15 @@ def test_ocl_icd_vendors_takes_the_forms_that_loaders_take(machine, form):
     assert list(machine.start().devices()) == ["gpu0"]
 
 
+def test_one_library_under_two_names_is_one_driver(machine):
+    machine.add(pocl(xeon(), xeon()))
+    (machine.root / "drivers/alias.so").symlink_to("sim0.so")
+    (machine.root / "drivers/alias.so.json").symlink_to("sim0.so.json")
+    (machine.vendors / "twin.icd").write_text(f"{machine.root}/drivers/alias.so\n")
+    assert [len(device["views"]) for device in machine.start().json("devices")] == [1, 1]
+    assert {finding["level"] for finding in machine.json("doctor")} == {"ok"}
+
+
 def test_the_daemon_ignores_its_own_masks_and_loads_no_driver(machine):
     machine.add(cards(2)).start(env={"CUDA_VISIBLE_DEVICES": "1"})
     assert list(machine.devices()) == ["gpu0", "gpu1"]

@@ -64,6 +64,11 @@ def test_nothing_is_polled_while_nobody_waits(watched):
         assert never(lambda: (io.seek(0), io.read())[1] != before, 1.2)
 
 
+def test_with_every_card_drained_nothing_keeps_their_driver_open(watched):
+    watched.ctl("drain", "--all", "--wait")
+    until(lambda: children_of(watched.daemon.pid) == [], patience=20)
+
+
 def test_graphics_and_use_below_the_threshold_do_not_count(watched):
     assert watched.devices()["gpu0"]["memory_used"] == 3 * G and watched.states()["gpu0"] == "free"
     set_processes(watched, [1, 100_000_000])

@@ -7,7 +7,7 @@ import socket
 
 import pytest
 
-from harness import ALICE, BOB, PATIENCE, is_running, never, until
+from harness import ALICE, BOB, PATIENCE, Job, is_running, never, until
 from models import cards
 
 
@@ -102,6 +102,23 @@ def test_the_system_daemon_comes_first_and_its_leases_keep_personal_ones_away(al
     alone.stop()
     alone.ctl("run", "true", status=69)
     assert list(alone.start().leases()) == [holder.id]
+
+
+def test_a_new_service_waits_for_the_leases_of_a_personal_daemon(alone):
+    client = alone.client()
+    client.option("personal", 1)
+    client.cycle("", 1)
+    reservation = int(alone.ctl("reserve", "--time", "1h").stdout)
+    job = alone.job(script=f"{Job.SCRIPT}; cldevctl run true").granted()
+
+    alone.socket = alone.root / "run/cldev/socket"
+    assert "another daemon's" in alone.start().ctl("run", "--no-wait", "true", status=75).stderr
+    old = {"CLDEV_SOCKET": personal_socket(alone)}
+    assert "service" in alone.ctl("run", "--lease", reservation, "true", env=old, status=69).stderr
+    client.send("acquire", "count=2", -1)
+    (waiting,) = until(alone.leases)
+    job.finish()
+    assert client.receive()["id"] == waiting
 
 
 def test_a_bad_configuration_is_reported_to_the_client(alone):

@@ -84,6 +84,18 @@ def test_a_leases_masks_count_as_the_jobs_runtime_does(machine, mask, expected):
     assert machine.ctl(*outer, "cldevctl", "run", *show, env=env).stdout == expected
 
 
+@pytest.mark.parametrize(
+    "nodes, node, expected",
+    [("a,b", "a", "gpu1"), ("r[1-2]n[03,07],c", "r1n03", "gpu1"), ("n[1-12]", "n12", "gpu0")],
+)
+def test_a_steps_list_from_another_job_is_seen_through_on_the_first_node(
+    machine, nodes, node, expected
+):
+    machine.add(cards(2)).start()
+    env = step("0", SLURM_JOB_GPUS="1", SLURM_JOB_NODELIST=nodes, SLURMD_NODENAME=node)
+    assert machine.job(env=env).granted().devices == expected
+
+
 def test_a_job_without_gpus_gets_the_cpu_only_if_it_asks(machine):
     machine.add(cards(1), pocl(xeon())).start()
     env = {"SLURM_JOB_ID": 7}

@@ -10,16 +10,17 @@ static void scan_apply(struct inventory *inventory, const uint8_t *data, size_t 
     CLEANUP(view_list_clear) struct view_list all = {0};
     size_t length;
     for (int driver = 0; driver < 4 && frame_peek(data, size, size, &length) > 0; driver++) {
-        CLEANUP(view_list_clear) struct view_list views = {0};
         Cldev__DriverStatus status = CLDEV__DRIVER_STATUS__INIT;
+        struct driver_entry entry = {.library = (char[]){(char)('a' + driver), '\0'}};
+        struct scan_part part = {.entry = &entry, .status = &status};
         if (driver != skipped)
-            scan_answer_read(&arena, data + FRAME_HEADER, length,
-                             (char[]){(char)('a' + driver), '\0'}, &status, &views);
+            scan_answer_read(&arena, data + FRAME_HEADER, length, &part);
         fuzz_check_clean(status.message);
-        for (size_t i = 0; i < views.count; i++) {
-            fuzz_check_clean(view_title(views.at[i]));
-            views_add(&all, views.at[i]);
+        for (size_t i = 0; i < part.views.count; i++) {
+            fuzz_check_clean(view_title(part.views.at[i]));
+            views_add(&all, part.views.at[i]);
         }
+        view_list_clear(&part.views);
         data += FRAME_HEADER + length;
         size -= FRAME_HEADER + length;
     }
