@@ -6,6 +6,7 @@
 #include <systemd/sd-daemon.h>
 
 #include "common/paths.h"
+#include "common/process.h"
 #include "common/system.h"
 #include "daemon/log.h"
 #include "daemon/server/server.h"
@@ -55,6 +56,17 @@ static void listener_use(struct server *server, int fd)
     event_add(listener->event, NULL);
 }
 
+/* A killed daemon's socket stays open for a moment in a probe that it was just starting. */
+static bool has_listener(const struct sockaddr_un *address)
+{
+    struct ucred owner = {0};
+    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (connect(fd, (const struct sockaddr *)address, sizeof(*address)) == 0)
+        getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &owner, &(socklen_t){sizeof(owner)});
+    AUTO_CLOSE int process = process_open(owner.pid, 0);
+    return process >= 0;
+}
+
 int listener_bind(struct server *server, struct strbuf *why)
 {
     const char *path = server->options.socket;
@@ -66,10 +78,10 @@ int listener_bind(struct server *server, struct strbuf *why)
     int r = path_to_address(path, &address, why);
     if (r < 0)
         return r;
-    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (connect(fd, (struct sockaddr *)&address, sizeof(address)) == 0)
+    if (has_listener(&address))
         return strbuf_fail(why, -EADDRINUSE, "something else already listens on %s", path);
 
+    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     unlink(path);
     mode_t mask = umask(server->options.personal ? 0177 : 0111);
     r = bind(fd, (struct sockaddr *)&address, sizeof(address));

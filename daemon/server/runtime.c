@@ -76,7 +76,8 @@ int runtime_open(struct server *server, struct strbuf *why)
     runtime->lock = openat(runtime->dir, "lock", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (runtime->lock < 0)
         return strbuf_fail(why, -errno, "cannot open %s/lock: %m", dir);
-    if (flock(runtime->lock, LOCK_EX | LOCK_NB) < 0)
+    /* The process's own lock, which a probe that it is just starting does not inherit. */
+    if (lockf(runtime->lock, F_TLOCK, 0) < 0)
         return strbuf_fail(why, -EADDRINUSE, "another cldevd is already running on %s", socket);
     /* systemd-tmpfiles leaves a locked folder alone, however old its files are. */
     flock(runtime->dir, LOCK_SH | LOCK_NB);

@@ -198,6 +198,8 @@ int main(int argc, char **argv)
         }
         if (process_end(daemon) != SIGKILL) {
             fputs("the daemon ended by itself\n", stderr);
+            for (size_t i = 0; i < WORKERS; i++)
+                process_end(workers[i]);
             return EXIT_FAILURE;
         }
         daemon_kills++;
