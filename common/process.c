@@ -45,7 +45,7 @@ int process_open(pid_t pid, uint64_t started)
         return -ESRCH;
 
     /* Where /proc hides the process (hidepid), the pid alone has to do. */
-    struct process_status status;
+    struct process_status status = {0};
     if (started && process_status(pid, &status) == 0 && status.started != started)
         return -ESRCH;
     return fd_take(&fd);

@@ -77,9 +77,8 @@ void strbuf_join(struct strbuf *buffer, const char *separator, const char *forma
     va_end(arguments);
 }
 
-int strbuf_fail(struct strbuf *buffer, int error, const char *format, ...)
+void strbuf_set(struct strbuf *buffer, const char *format, ...)
 {
-    /* Built apart, since the arguments may point into the old text. */
     struct strbuf reason = {0};
     va_list arguments;
     va_start(arguments, format);
@@ -87,5 +86,4 @@ int strbuf_fail(struct strbuf *buffer, int error, const char *format, ...)
     va_end(arguments);
     strbuf_clear(buffer);
     *buffer = reason;
-    return error;
 }

@@ -28,8 +28,15 @@ void strbuf_add(struct strbuf *buffer, const char *format, ...) PRINTF(2, 3);
 /* Adds `separator` first, unless the buffer is empty. */
 void strbuf_join(struct strbuf *buffer, const char *separator, const char *format, ...)
     PRINTF(3, 4);
-/* Replaces the text with the reason for a failure, and returns `error`. */
-int strbuf_fail(struct strbuf *buffer, int error, const char *format, ...) PRINTF(3, 4);
+/* Replaces the text. The arguments may point into the old one. */
+void strbuf_set(struct strbuf *buffer, const char *format, ...) PRINTF(2, 3);
+/* Replaces it with the reason for a failure, and gives `error`, which may be read from errno. */
+#define strbuf_fail(buffer, error, ...)                                                            \
+    __extension__({                                                                                \
+        int error_ = (error);                                                                      \
+        strbuf_set(buffer, __VA_ARGS__);                                                           \
+        error_;                                                                                    \
+    })
 
 static inline const char *strbuf_text(const struct strbuf *buffer)
 {

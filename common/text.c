@@ -54,6 +54,14 @@ char *text_clean(const char *text)
     return clean.data;
 }
 
+void text_vformat_clean(struct strbuf *out, const char *format, va_list arguments)
+{
+    AUTO_STRBUF struct strbuf raw = {0};
+    strbuf_vadd(&raw, format, arguments);
+    strbuf_clear(out);
+    text_add_clean(out, strbuf_text(&raw));
+}
+
 char *text_trim(char *text)
 {
     if (strncmp(text, "\xef\xbb\xbf", 3) == 0)

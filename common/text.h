@@ -11,6 +11,9 @@ void text_add_clean(struct strbuf *out, const char *text);
 /* The same as a new string, or NULL when memory runs out. */
 char *text_clean(const char *text);
 
+/* Replaces `out` with formatted text, cleaned. */
+void text_vformat_clean(struct strbuf *out, const char *format, va_list arguments) PRINTF(2, 0);
+
 /* Cuts blanks and a byte order mark from both ends, in place. */
 char *text_trim(char *text);
 /* Whether `word` is one of the words of `list`, which blanks or commas separate. Ignores case. */

@@ -10,9 +10,8 @@ enum {
 
 static void PRINTF(1, 0) log_write(const char *format, va_list arguments)
 {
-    AUTO_STRBUF struct strbuf raw = {0}, line = {0};
-    strbuf_vadd(&raw, format, arguments);
-    text_add_clean(&line, strbuf_text(&raw));
+    AUTO_STRBUF struct strbuf line = {0};
+    text_vformat_clean(&line, format, arguments);
     fprintf(stderr, "cldevd: %s\n", strbuf_text(&line));
 }
 

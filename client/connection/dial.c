@@ -26,7 +26,7 @@ int dialler_init(struct dialler *dialler, const char *path)
     if (path && *path && !(dialler->path = strdup(path)))
         return -ENOMEM;
     dialler->named = dialler->path != NULL;
-    dialler->personal = dialler->named && strcmp(path, path_personal_socket().text) == 0;
+    dialler->personal = dialler->path && strcmp(dialler->path, path_personal_socket().text) == 0;
     return 0;
 }
 

@@ -26,7 +26,7 @@ static void ticket_fail(struct ticket *ticket, int error, const char *why)
 {
     ticket_file(ticket, NULL);
     ticket->connection->news = true;
-    strbuf_fail(&ticket->why, error, "%s", why);
+    strbuf_set(&ticket->why, "%s", why);
     /* A holder keeps its lifeline: the daemon may have lost its record, and then waits for that. */
     if (ticket->status == 0) {
         ticket->revoked = true;
@@ -147,7 +147,7 @@ static void ticket_update(struct ticket *ticket, struct answer *answer)
     ticket->expires_at = lease->expires_at;
     if (lease->state == CLDEV__LEASE__STATE__WAITING) {
         ticket->place = lease->place;
-        strbuf_fail(&ticket->why, 0, "%s", lease->reason);
+        strbuf_set(&ticket->why, "%s", lease->reason);
     } else if (ticket->status != 0 && lease->n_granted) {
         ticket->status = 0;
         ticket->grant = *answer;
@@ -243,7 +243,7 @@ static int ticket_report(struct ticket *ticket, int r)
     if (ticket->status == 0 || (ticket->status == -EINPROGRESS && r < 0))
         return ticket->status == 0 ? 0 : r;
     if (ticket->status != -EINPROGRESS)
-        strbuf_fail(&connection->why, 0, "%s", strbuf_text(&ticket->why));
+        strbuf_set(&connection->why, "%s", strbuf_text(&ticket->why));
     return ticket->status;
 }
 

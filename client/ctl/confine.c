@@ -23,7 +23,7 @@ int confinement_find(struct confinement *confinement, struct strbuf *why)
 
     int length = (int)(strrchr(layer, '/') - layer);
     snprintf(dir, PATH_MAX, "%.*s/loader/libOpenCL.so.1", length, layer);
-    *(access(dir, R_OK) == 0 ? strrchr(dir, '/') : dir) = '\0';
+    dir[access(dir, R_OK) == 0 ? (size_t)length + strlen("/loader") : 0] = '\0';
     return 0;
 }
 
@@ -31,7 +31,8 @@ int confinement_find(struct confinement *confinement, struct strbuf *why)
 static void list_lead(const char *name, const char *item)
 {
     AUTO_STRBUF struct strbuf list = {0};
-    AUTO_FREE char *old = getenv(name) && *getenv(name) ? xstrdup(getenv(name)) : NULL;
+    const char *value = getenv(name);
+    AUTO_FREE char *old = value && *value ? xstrdup(value) : NULL;
     strbuf_add(&list, "%s", item);
     for (char *rest = old, *entry; (entry = strsep(&rest, ":"));)
         if (strcmp(entry, item) != 0)

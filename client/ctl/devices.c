@@ -122,7 +122,7 @@ static int devices_run(struct invocation *invocation)
     struct want want;
     CLEANUP(answer_clear) struct answer answer = ANSWER_INIT;
     int r = asks ? invocation_want(invocation, &want) : 0;
-    if (r == 0)
+    if (r >= 0)
         r = query_devices(&invocation->connection, asks ? &want.message : NULL, &answer);
     if (r == -ENODEV && GIVEN(invocation, JSON))
         json_print(json_array());

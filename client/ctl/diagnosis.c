@@ -16,17 +16,16 @@
 void diagnosis_add(struct diagnosis *diagnosis, enum level level, const char *fix,
                    const char *format, ...)
 {
-    AUTO_STRBUF struct strbuf raw = {0};
+    AUTO_STRBUF struct strbuf text = {0};
     va_list arguments;
     va_start(arguments, format);
-    strbuf_vadd(&raw, format, arguments);
+    text_vformat_clean(&text, format, arguments);
     va_end(arguments);
-    AUTO_FREE char *text = must(text_clean(strbuf_text(&raw)));
     for (size_t i = 0; i < diagnosis->findings.count; i++)
-        if (strcmp(diagnosis->findings.at[i].text, text) == 0)
+        if (strcmp(diagnosis->findings.at[i].text, strbuf_text(&text)) == 0)
             return;
-    VECTOR_PUSH(diagnosis->findings,
-                ((struct finding){level, TAKE(text), fix ? must(text_clean(fix)) : NULL}));
+    VECTOR_PUSH(diagnosis->findings, ((struct finding){level, must(TAKE(text.data)),
+                                                       fix ? must(text_clean(fix)) : NULL}));
 }
 
 void diagnosis_clear(struct diagnosis *diagnosis)

@@ -31,7 +31,7 @@ static int explain_run(struct invocation *invocation)
     struct want want;
     CLEANUP(answer_clear) struct answer answer = ANSWER_INIT;
     int r = invocation_want(invocation, &want);
-    if (r == 0)
+    if (r >= 0)
         r = query_explanation(&invocation->connection, &want.message, &answer);
     if (r < 0)
         return r;

@@ -119,7 +119,7 @@ static int metrics_run(struct invocation *invocation)
     CLEANUP(answer_clear) struct answer devices = ANSWER_INIT;
     CLEANUP(answer_clear) struct answer leases = ANSWER_INIT;
     int r = query_devices(&invocation->connection, NULL, &devices);
-    if (r == 0)
+    if (r >= 0)
         r = query_leases(&invocation->connection, &leases);
     if (r < 0)
         return r;

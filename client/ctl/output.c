@@ -23,7 +23,7 @@ void table_add(struct table *table, const char *format, ...)
     AUTO_STRBUF struct strbuf text = {0};
     va_list arguments;
     va_start(arguments, format);
-    strbuf_vadd(&text, format, arguments);
+    text_vformat_clean(&text, format, arguments);
     va_end(arguments);
 
     size_t column = table->next++ % table->count;
@@ -31,7 +31,7 @@ void table_add(struct table *table, const char *format, ...)
         table->line = must(scols_table_new_line(table->table, NULL));
     if (text.length) {
         table->filled |= UINT64_C(1) << column;
-        scols_line_refer_data(table->line, column, text_clean(text.data));
+        scols_line_refer_data(table->line, column, TAKE(text.data));
     }
 }
 
@@ -58,12 +58,11 @@ void table_print(struct table *table)
 
 void line_print(const char *format, ...)
 {
-    AUTO_STRBUF struct strbuf raw = {0}, clean = {0};
+    AUTO_STRBUF struct strbuf clean = {0};
     va_list arguments;
     va_start(arguments, format);
-    strbuf_vadd(&raw, format, arguments);
+    text_vformat_clean(&clean, format, arguments);
     va_end(arguments);
-    text_add_clean(&clean, strbuf_text(&raw));
     puts(strbuf_text(&clean));
 }
 

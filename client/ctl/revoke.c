@@ -25,7 +25,7 @@ static int revoke_run(struct invocation *invocation)
     uint64_t id;
     CLEANUP(answer_clear) struct answer answer = ANSWER_INIT;
     int r = invocation_lease_id(invocation, invocation->operands[0], &id);
-    if (r == 0)
+    if (r >= 0)
         r = revoke_send(invocation, id, false, &answer);
     if (r < 0)
         return r;

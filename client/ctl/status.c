@@ -233,7 +233,7 @@ static int status_show(struct invocation *invocation, const char *before)
     CLEANUP(answer_clear) struct answer devices = ANSWER_INIT;
     CLEANUP(answer_clear) struct answer leases = ANSWER_INIT;
     int r = query_devices(&invocation->connection, NULL, &devices);
-    if (r == 0)
+    if (r >= 0)
         r = query_leases(&invocation->connection, &leases);
     fputs(before, stdout);
     if (r < 0)

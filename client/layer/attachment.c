@@ -18,12 +18,11 @@ static struct attachment attachment;
 
 void refusal_print(const char *format, ...)
 {
-    AUTO_STRBUF struct strbuf raw = {0}, clean = {0};
+    AUTO_STRBUF struct strbuf clean = {0};
     va_list arguments;
     va_start(arguments, format);
-    strbuf_vadd(&raw, format, arguments);
+    text_vformat_clean(&clean, format, arguments);
     va_end(arguments);
-    text_add_clean(&clean, strbuf_text(&raw));
     fprintf(stderr, "cldev: %s sees no OpenCL device: %s\n", program_invocation_short_name,
             strbuf_text(&clean));
 }

@@ -31,7 +31,7 @@ int cldev_list_devices(struct cldev_client *client, const char *requirement,
     int r = !client       ? -EINVAL
             : requirement ? want_init(&want, (char **)&requirement, 1, 0, &client->connection.why)
                           : 0;
-    if (r == 0)
+    if (r >= 0)
         r = query_devices(&client->connection, requirement ? &want.message : NULL, &answer);
     return r < 0 ? r : list_new(client, devices_to_json(answer.reply->devices), list);
 }
@@ -54,7 +54,7 @@ int cldev_explain(struct cldev_client *client, const char *requirement, struct c
     int r = client ? want_init(&want, (char **)&requirement, requirement != NULL, 0,
                                &client->connection.why)
                    : -EINVAL;
-    if (r == 0)
+    if (r >= 0)
         r = query_explanation(&client->connection, &want.message, &answer);
     return r < 0 ? r
                  : list_new(client,

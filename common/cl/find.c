@@ -51,7 +51,8 @@ static int catalogue_fill(struct catalogue *catalogue, const struct view_list *v
             catalogue->has_uuids |= view_has(views->at[i], PROP_UUID);
             catalogue->has_addresses |= view_has(views->at[i], PROP_PCI);
         }
-        qsort_r(catalogue->sorted[key], views->count, sizeof(struct view *), sort_compare, &key);
+        qsort_r(catalogue->sorted[key], views->count, sizeof(struct view *), sort_compare,
+                &(enum key){key});
     }
     return 0;
 }
@@ -179,8 +180,8 @@ int devices_find(const cl_icd_dispatch *calls, const struct platform_list *platf
                 r = platform_search(calls ? calls : driver_calls(platforms->at[i]),
                                     platforms->at[i], wanted, count, why);
     if (r == -ENXIO)
-        strbuf_fail(why, r, "cannot find %s: this process sees no platform named %s",
-                    view_text(granted, PROP_DEVICE), view_text(granted, PROP_PLATFORM));
+        strbuf_set(why, "cannot find %s: this process sees no platform named %s",
+                   view_text(granted, PROP_DEVICE), view_text(granted, PROP_PLATFORM));
     for (size_t i = 0; r < 0 && i < count; i++)
         wanted[i]->device = NULL;
     return r;

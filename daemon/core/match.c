@@ -196,9 +196,11 @@ static void demand_build(struct survey *survey, struct matcher *matcher, struct 
         survey->together = GREATER(survey->together, groups.at[g].count);
         if (count != COUNT_ALL && groups.at[g].count < count)
             continue;
-        for (size_t i = 0; i < groups.at[g].count; i++)
-            VECTOR_PUSH(draft.choices, groups.at[g].at[i].choice);
-        draft.choices.at[draft.choices.count - 1].ends_group = true;
+        for (size_t i = 0; i < groups.at[g].count; i++) {
+            struct choice choice = groups.at[g].at[i].choice;
+            choice.ends_group = i + 1 == groups.at[g].count;
+            VECTOR_PUSH(draft.choices, choice);
+        }
     }
     free(groups.at);
     if (draft.choices.count)

@@ -33,7 +33,7 @@ static int PRINTF(3, 4) parser_fail(struct parser *parser, const char *at, const
     strbuf_vadd(&cause, format, arguments);
     va_end(arguments);
 
-    strbuf_fail(parser->why, 0, "bad requirement at column %d: ", column);
+    strbuf_set(parser->why, "bad requirement at column %d: ", column);
     text_add_clean(parser->why, strbuf_text(&cause));
     strbuf_add(parser->why, "\n  ");
     text_add_clean(parser->why, parser->text);
@@ -293,7 +293,7 @@ static int amount_parse(struct parser *parser, const char *word, uint64_t *amoun
     AUTO_FREE char *value = NULL;
     uint64_t number = COUNT_ALL;
     int r = value_read(parser, !is_count, &value);
-    if (r == 0 && !(is_count && strcasecmp(value, "all") == 0))
+    if (value && r == 0 && !(is_count && strcasecmp(value, "all") == 0))
         r = number_parse(parser, at, is_count ? TYPE_NUMBER : TYPE_SIZE, value, &number);
     if (r < 0)
         return r;

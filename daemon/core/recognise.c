@@ -124,7 +124,9 @@ static void evidence_apply(const struct inventory *inventory, const struct merge
         const struct view_list *group = &merger->groups.at[g];
         for (size_t j = 0; j < group->count && !found[g].device; j++) {
             AUTO_FREE char *key = key_make(group->at[j], evidence);
-            size_t first = key ? clues_first(clues.at, clues.count, key) : clues.count;
+            if (!key)
+                continue;
+            size_t first = clues_first(clues.at, clues.count, key);
             size_t at = first + spent[first];
             while (at < clues.count && strcmp(clues.at[at].key, key) == 0 &&
                    taken[clues.at[at].device->index])

@@ -66,7 +66,7 @@ static void grant_add(struct arena *arena, const struct lease *lease, bool confi
 static void listing_add(struct arena *arena, const struct lease *lease, Cldev__Lease *message)
 {
     const struct request *request = &lease->request;
-    for (size_t i = 0; i < request->hold_count; i++)
+    for (size_t i = 0; request_is_held(request) && i < request->hold_count; i++)
         ARENA_APPEND(arena, message, devices, request->holds[i].device->id);
     message->uid = request->account->uid;
     message->user = request->account->name;

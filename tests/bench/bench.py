@@ -63,7 +63,7 @@ def commands(machine, *arguments, **options):
 
 @contextlib.contextmanager
 def running(install, *platforms, slots=4):
-    """A daemon as the service runs it: runtime files in memory as in /run, and its state on disk."""
+    """A daemon as the service runs it: runtime files in memory, and its state on disk."""
     machine = Machine(install)
     memory = Path("/dev/shm") / machine.root.name
     machine.socket = memory / "socket"

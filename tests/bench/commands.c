@@ -22,6 +22,7 @@ enum {
 
 static pid_t command_start(char **command, int output)
 {
+    require(*command, "no command");
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
@@ -79,7 +80,7 @@ static double report_read(int reports)
     return strtod(line, NULL);
 }
 
-static double handover(char **wrapper, char *self, long pause)
+static double handover(char **wrapper, char *self)
 {
     int reports[2];
     require(pipe2(reports, O_CLOEXEC) == 0, "no pipe");
@@ -89,7 +90,7 @@ static double handover(char **wrapper, char *self, long pause)
         holder = (pid_t)report_read(reports[0]);
         reporter_start(wrapper, self, "stamp", reports[1]);
     }
-    usleep((useconds_t)pause); /* for the waiter to fall asleep, and the caches to be as cold */
+    usleep(20000); /* for the waiter to fall asleep, and the caches to be as cold */
     double start = seconds();
     if (holder)
         kill(holder, SIGKILL);
@@ -131,8 +132,7 @@ int main(int argc, char **argv)
         return holds ? pause() : 0;
     }
     require(argc > 2, "too few arguments");
-    long count = strtol(argv[2], NULL, 10),
-         pause = getenv("SETTLE_US") ? strtol(getenv("SETTLE_US"), NULL, 10) : 20000;
+    long count = strtol(argv[2], NULL, 10);
     double result;
     if (strcmp(argv[1], "flood") == 0) {
         result = flood(count, strtol(argv[3], NULL, 10), argv + 4);
@@ -141,8 +141,8 @@ int main(int argc, char **argv)
     } else {
         AUTO_FREE double *samples = calloc((size_t)count, sizeof(double));
         for (long i = 0; i < count; i++)
-            samples[i] = strcmp(argv[1], "once") == 0 ? command_time(argv + 3)
-                                                      : handover(argv + 3, argv[0], pause);
+            samples[i] =
+                strcmp(argv[1], "once") == 0 ? command_time(argv + 3) : handover(argv + 3, argv[0]);
         result = median(samples, (size_t)count);
     }
     printf("%.9f\n", result);

@@ -24,16 +24,20 @@ os.execvp("unshare", ["unshare", "-mpnuiCf", "--kill-child", "sh", "-ec", *sys.a
 
 BOOT = """
 mount -t tmpfs -o mode=755 none "$1/top" && cd "$1/top"
-cp -r "$1/seed/." . && mkdir -p usr dev proc sys run tmp var/tmp opt/cldev old && chmod 1777 tmp var/tmp
+cp -r "$1/seed/." . && mkdir -p usr dev proc sys run tmp var/tmp opt/cldev old
+chmod 1777 tmp var/tmp
 for link in bin sbin lib lib64; do ln -s usr/$link $link; done
 mount --rbind /usr usr && mount -o remount,bind,ro usr && mount --bind "$2" opt/cldev
 mount -t tmpfs -o mode=755 none dev
-for node in null zero full random urandom tty; do touch dev/$node && mount --bind /dev/$node dev/$node; done
+for node in null zero full random urandom tty; do
+    touch dev/$node && mount --bind /dev/$node dev/$node
+done
 mount -t proc none proc && mount -t sysfs -o ro none sys && mount -t cgroup2 none sys/fs/cgroup
 systemd-sysusers --root=. "$PWD/etc/cldev.sysusers"
 pivot_root . old && umount -l /old
 exec env -i container=test SYSTEMD_UNIT_PATH=/etc/systemd/system SYSTEMD_GENERATOR_PATH=/none \\
-    SYSTEMD_ENVIRONMENT_GENERATOR_PATH=/none /lib/systemd/systemd --unit=basic.target --log-target=null
+    SYSTEMD_ENVIRONMENT_GENERATOR_PATH=/none \\
+    /lib/systemd/systemd --unit=basic.target --log-target=null
 """
 
 

@@ -1,4 +1,4 @@
-"""Every test gets a machine of its own, with its own daemon, from an installed copy of the build."""
+"""Every test gets a machine and a daemon of its own, from an installed copy of the build."""
 
 import os
 import resource

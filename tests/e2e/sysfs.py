@@ -21,7 +21,7 @@ def add_connector(machine, address, name, status, enabled):
 
 
 def use_system_drivers(machine):
-    """Without OCL_ICD_VENDORS the daemon compares with the PCI bus. A real NVIDIA driver stays out."""
+    """So that the daemon compares with the PCI bus. A real NVIDIA driver stays out."""
     del machine.env["OCL_ICD_VENDORS"]
     hidden = machine.write("hidden/libnvidia-opencl.so.1", "not a library")
     machine.env["LD_LIBRARY_PATH"] += f":{hidden.parent}"

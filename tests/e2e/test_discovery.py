@@ -286,7 +286,8 @@ def test_displays_are_found_by_connector_by_nvml_and_by_watchdog(machine):
     assert displays(machine) == [True, True, False, True, True, False]
 
     machine.stop().start(
-        "[devices a]\nmatch = device=gpu1\ndisplay = no\n[devices b]\nmatch = pci=06:00.0\ndisplay = yes"
+        "[devices a]\nmatch = device=gpu1\ndisplay = no\n"
+        "[devices b]\nmatch = pci=06:00.0\ndisplay = yes"
     )
     assert displays(machine) == [True, False, False, True, True, True]
     shutil.rmtree(machine.root / "sys/class/drm/card0-DP-1")

@@ -245,7 +245,8 @@ def test_a_reused_pid_holds_nothing(machine):
 
 @pytest.mark.root
 def test_a_full_disk_refuses_the_grant_and_loses_nothing(machine):
-    mount = f'mkdir -p {machine.socket.parent}/socket.d && mount -t tmpfs -o size=64k,mode=755 none {machine.runtime} && exec "$@"'
+    machine.runtime.mkdir(parents=True)
+    mount = f'mount -t tmpfs -o size=64k,mode=755 none {machine.runtime} && exec "$@"'
     machine.add(cards(2)).start(before=[*unshare(machine, "--mount"), "sh", "-c", mount, "sh"])
     holder = machine.job().granted()
     filler = f"/proc/{machine.daemon.pid}/root{machine.runtime}/filler"
@@ -261,7 +262,9 @@ def test_a_full_disk_refuses_the_grant_and_loses_nothing(machine):
 def in_container(machine):
     """Its own processes and mounts, with the socket's folder at another path."""
     (machine.root / "mounted").mkdir(exist_ok=True)
-    mount = f'mount --bind -o ro {machine.socket.parent} {machine.root}/mounted && mount -t tmpfs none {machine.socket.parent} && CLDEV_SOCKET={machine.root}/mounted/socket exec "$@"'
+    mount = f"""mount --bind -o ro {machine.socket.parent} {machine.root}/mounted &&
+        mount -t tmpfs none {machine.socket.parent} &&
+        CLDEV_SOCKET={machine.root}/mounted/socket exec "$@" """
     return [
         *unshare(machine, "--pid", "--fork", "--kill-child", "--mount-proc"),
         "sh",

@@ -67,7 +67,8 @@ def test_the_service_is_hardened(machine):
 
 @pytest.fixture
 def booted(machine):
-    settings = "WatchdogSec=2\nRestartSec=0\nEnvironment=CLDEV_ROOT=/etc/made-up OCL_ICD_VENDORS=/etc/OpenCL/vendors"
+    settings = "WatchdogSec=2\nRestartSec=0\n"
+    settings += "Environment=CLDEV_ROOT=/etc/made-up OCL_ICD_VENDORS=/etc/OpenCL/vendors"
     system = Booted(machine, settings)
     try:
         system.boot()

@@ -9,7 +9,8 @@ from models import cards, cuda, geforce, pocl, xeon
 
 ADMINS = 61100
 # Neither the job nor its children heed TERM, and one of them has no lifeline.
-STUBBORN = 'trap "" TERM; sleep 60 & a=$!; bash -c "exec 500>&-; exec sleep 60" & echo "$CLDEV_LEASE $a,$!"; wait'
+STUBBORN = """trap "" TERM; sleep 60 & a=$!; bash -c "exec 500>&-; exec sleep 60" &
+    echo "$CLDEV_LEASE $a,$!"; wait"""
 
 
 def reserve(machine, *arguments, **options):
@@ -195,8 +196,8 @@ def test_release_mine_takes_reservations_and_waiters_and_leaves_running_jobs(mac
 def successor_of(machine, job):
     """A waiter that fails if any of the job's processes is still there when it starts."""
     pids = " ".join([str(job.process.pid), *job.devices.split(",")])
-    check = f'for pid in {pids}; do grep -qs "State:.[^Z]" /proc/$pid/status && exit 1; done; {Job.SCRIPT}'
-    return machine.job(script=check).waiting()
+    check = f'for pid in {pids}; do grep -qs "State:.[^Z]" /proc/$pid/status && exit 1; done'
+    return machine.job(script=f"{check}; {Job.SCRIPT}").waiting()
 
 
 def test_a_time_limit_ends_a_stubborn_job_and_its_children_before_the_next_starts(machine):
