@@ -39,6 +39,7 @@ install-dirs.h: common/install-dirs.h.in Makefile
 
 include proto/local.mk
 include common/local.mk
+include kernels/local.mk
 include daemon/local.mk
 include client/local.mk
 include client/python/local.mk

@@ -23,6 +23,8 @@ libserver_la_SOURCES = \
 	daemon/log.c daemon/log.h \
 	daemon/server/admission.c daemon/server/admission.h \
 	daemon/server/bus.c daemon/server/bus.h \
+	daemon/server/calibration.c daemon/server/calibration.h \
+	daemon/server/check.c daemon/server/check.h \
 	daemon/server/control.c daemon/server/control.h \
 	daemon/server/credentials.c daemon/server/credentials.h \
 	daemon/server/describe.c daemon/server/describe.h \
@@ -40,10 +42,12 @@ libserver_la_SOURCES = \
 	daemon/server/peer.c daemon/server/peer.h \
 	daemon/server/record.c daemon/server/record.h \
 	daemon/server/recovery.c daemon/server/recovery.h \
+	daemon/server/results.c daemon/server/results.h \
 	daemon/server/runtime.c daemon/server/runtime.h \
 	daemon/server/scan.c daemon/server/scan.h \
 	daemon/server/seal.c daemon/server/seal.h \
 	daemon/server/server.c daemon/server/server.h \
+	daemon/server/trial.c daemon/server/trial.h \
 	daemon/server/usage.c daemon/server/usage.h \
 	daemon/server/user.c daemon/server/user.h
 
@@ -53,11 +57,15 @@ cldevd_SOURCES = daemon/main.c
 cldevd_LDADD = $(server_libs)
 
 cldev_probe_SOURCES = \
+	daemon/probe/calibrate.c \
 	daemon/probe/channel.c daemon/probe/channel.h \
 	daemon/probe/list.c \
 	daemon/probe/machine.c \
 	daemon/probe/main.c \
 	daemon/probe/nvml.c daemon/probe/nvml.h \
 	daemon/probe/probe.h \
+	daemon/probe/rig.c daemon/probe/rig.h \
+	daemon/probe/selftest.c \
+	daemon/probe/speed.c \
 	daemon/probe/usage.c
-cldev_probe_LDADD = libcommoncl.la libdaemonproto.la $(proto_libs)
+cldev_probe_LDADD = libcommoncl.la libdaemonproto.la $(proto_libs) -lm

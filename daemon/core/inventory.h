@@ -39,6 +39,7 @@ struct device {
     char *outside;       /* who uses it without a lease; "" if that is not known */
     int32_t outside_pid; /* if that is one process, which may then lease it; else 0 */
     unsigned errands;
+    bool kept; /* from new leases, until it is measured for a request that waits for that */
     bool excluded;
     VECTOR(uint32_t) groups; /* if there are any, only their members may lease it */
 };

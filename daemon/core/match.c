@@ -90,7 +90,8 @@ static struct finding slot_judge(struct matcher *matcher, uint32_t index)
         if (finding.standing > best.standing ||
             (finding.standing == best.standing && finding.misses < best.misses))
             best = finding;
-        struct choice choice = {views.at[i], index, !open && !view_has(views.at[i], PROP_FAULT), 0};
+        bool healthy = matcher->asker->checks || !view_has(views.at[i], PROP_FAULT);
+        struct choice choice = {views.at[i], index, !open && healthy, 0};
         if (finding.standing == STANDING_MATCH)
             VECTOR_PUSH(matcher->candidates, ((struct candidate){choice, device, 0}));
     }

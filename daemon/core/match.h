@@ -10,6 +10,7 @@ struct asker {
     const uint32_t *groups;
     size_t group_count;
     bool administrator;
+    bool checks; /* it wants to test the device, and so takes an unhealthy one */
 };
 
 /* From the farthest miss to a match. */

@@ -9,6 +9,13 @@ bool choice_in_service(const struct pool *pool, const struct choice *choice)
     return choice->usable && !device->lost && (pool->owner || !device->drained);
 }
 
+bool choice_awaits_figure(const struct pool *pool, const struct choice *choice)
+{
+    struct choice measured = {choice->view, choice->slot, .usable = true};
+    return !choice->usable && !view_has(choice->view, PROP_FAULT) &&
+           choice_in_service(pool, &measured);
+}
+
 bool slot_has_room(const struct policy *policy, const struct slot *slot, const struct view *view,
                    uint64_t share)
 {
@@ -43,6 +50,8 @@ size_t demand_size(const struct demand *demand)
     for (size_t start = 0, end; start < demand->choices.count; start = end) {
         end = demand_group_end(demand, start);
         size_t count = group_in_service(demand, start, end);
+        for (size_t i = start; demand->has_unusable && i < end; i++)
+            count += choice_awaits_figure(demand->pool, &demand->choices.at[i]);
         most = GREATER(most, count);
     }
     return most;
@@ -55,6 +64,8 @@ static bool choice_is_open(const struct pool *pool, const struct choice *choice,
     if (slot->exclusive || !choice_in_service(pool, choice))
         return false;
     const struct device *device = slot->device;
+    if (device->kept && !pool->owner && !request->applicant->held)
+        return false;
     return pool->owner || !device->outside ||
            (device->outside_pid && device->outside_pid == request->applicant->pid);
 }

@@ -5,6 +5,8 @@
 
 /* Whether the device can be counted on: not lost, drained or unhealthy. It may be busy. */
 bool choice_in_service(const struct pool *pool, const struct choice *choice);
+/* Whether only a measurement that is still to come keeps it from that. */
+bool choice_awaits_figure(const struct pool *pool, const struct choice *choice);
 /* Whether one more lease of `share` bytes (0: the whole device) fits beside what the slot holds. */
 bool slot_has_room(const struct policy *policy, const struct slot *slot, const struct view *view,
                    uint64_t share);

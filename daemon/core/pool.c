@@ -65,6 +65,7 @@ struct demand *demand_intern(struct demand *draft)
     for (size_t i = 0; i < draft->choices.count; i++) {
         const struct choice *choice = &draft->choices.at[i];
         view_ref(choice->view);
+        draft->has_unusable |= !choice->usable;
         draft->slot_bits[choice->slot / 64] |= UINT64_C(1) << choice->slot % 64;
     }
     return demand_ref(draft);

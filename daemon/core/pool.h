@@ -57,6 +57,7 @@ struct demand {
     uint64_t share;
     /* Groups of choices, best first. A lease's devices all come from one group. */
     VECTOR(struct choice) choices;
+    bool has_unusable;
     uint64_t *slot_bits;
     size_t slot_words;
     LIST_HEAD(, lane) lanes;

@@ -51,6 +51,8 @@ void slot_describe(const struct pool *pool, const struct slot *slot, int64_t now
     else if (device->outside && !pool->owner)
         strbuf_add(&text, "in use outside any lease%s%s", *device->outside ? ", by " : "",
                    device->outside);
+    else if (device->kept && !pool->owner)
+        strbuf_add(&text, "kept for a measurement that another request waits for");
 
     size_t count = 0;
     const struct hold *hold;

@@ -9,6 +9,7 @@
 #include "common/text.h"
 #include "daemon/probe/channel.h"
 #include "daemon/probe/probe.h"
+#include "daemon/probe/rig.h"
 #include "proto/daemon.pb-c.h"
 #include "proto/views.h"
 
@@ -47,6 +48,8 @@ void probe_list(const char *library)
         error = r < 0 ? r : error;
         for (size_t i = 0; r == 0 && i < listing.views.count; i++) {
             view_set_number(listing.views.at[i], PROP_PLATFORM_INDEX, p);
+            if (!rig_suits(calls))
+                view_set_number(listing.views.at[i], PROP_COMPILER, false);
             ARENA_APPEND(&arena, answer, views, view_encode(&arena, &series, listing.views.at[i]));
         }
     }

@@ -16,6 +16,7 @@ static const struct {
     int arguments;
     void (*run)(const char *subject);
 } modes[] = {
+    {"calibrate", 1, probe_calibrate},
     {"list", 1, probe_list},
     {"machine", 0, probe_machine},
     {"usage", 0, probe_usage},

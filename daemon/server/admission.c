@@ -82,7 +82,7 @@ int inquirer_init(struct inquirer *inquirer, struct peer *peer, const Cldev__Wan
 static void key_make(const struct inquirer *inquirer, struct strbuf *key)
 {
     const struct asker *asker = &inquirer->asker;
-    const size_t counts[] = {inquirer->want->n_requirements, asker->administrator,
+    const size_t counts[] = {inquirer->want->n_requirements, asker->administrator, asker->checks,
                              asker->group_count};
     strbuf_append(key, counts, sizeof(counts));
     strbuf_append(key, asker->groups, asker->group_count * sizeof(*asker->groups));
@@ -209,8 +209,11 @@ int admission_acquire(struct peer *peer, uint32_t serial, const Cldev__Acquire *
     Cldev__Acquire terms = *acquire;
     struct demand *demand = NULL;
     uint64_t id;
-    if ((r = inquirer_init(&inquirer, peer, acquire->want, why)) < 0 ||
-        (r = terms_settle(peer, inquirer.parent, &terms, why)) < 0 ||
+    r = inquirer_init(&inquirer, peer, acquire->want, why);
+    if (r < 0)
+        return r;
+    inquirer.asker.checks = acquire->for_check;
+    if ((r = terms_settle(peer, inquirer.parent, &terms, why)) < 0 ||
         (r = demand_get(server, &inquirer, &demand, why)) < 0)
         return r;
 
@@ -257,6 +260,7 @@ void admission_rematch(struct server *server)
                         .parent = request->parent},
         };
         inquirer.asker.masks = want_masks(inquirer.want);
+        inquirer.asker.checks = lease->acquire->for_check;
         AUTO_STRBUF struct strbuf why = {0};
         struct demand *demand = NULL;
         int r = demand_get(server, &inquirer, &demand, &why);

@@ -29,6 +29,7 @@ static const struct {
     [CLDEV__REQUEST__BODY_REVOKE] = {call_revoke, false},
     [CLDEV__REQUEST__BODY_DRAIN] = {call_drain, true},
     [CLDEV__REQUEST__BODY_READ_HISTORY] = {call_read_history, false},
+    [CLDEV__REQUEST__BODY_CHECK] = {call_check, true},
 };
 
 static int call_run(struct call *call)

@@ -70,6 +70,7 @@ int drains_change(struct server *server, const struct device *device, const char
     server->drains = changed;
     drains_apply(server);
     usage_reset(server);
+    server->calibration.review = true;
     scheduler_touch(&server->scheduler);
     return 0;
 }

@@ -25,6 +25,7 @@ struct job {
     char *name;
     pid_t pid;
     const struct job_handlers *handlers; /* NULL once it is stopped */
+    void (*gone)(void *context);
     void *context;
     int fd;
     struct event *event, *timer;
@@ -111,6 +112,8 @@ static void job_exited(struct job *job, int status)
                               ? xformat("crashed (%s)", strsignal(WTERMSIG(status)))
                               : xformat("ended its process with status %d", WEXITSTATUS(status));
     job_fail(job, CLDEV__DRIVER_STATUS__OUTCOME__CRASHED, why);
+    if (job->gone)
+        job->gone(job->context);
     job_free(job);
 }
 
@@ -183,6 +186,7 @@ int job_start(struct server *server, const char *mode, const char *subject, int6
     *job = (struct job){.name = TAKE(name),
                         .pid = pid,
                         .handlers = handlers,
+                        .gone = handlers->gone,
                         .context = context,
                         .fd = fd_take(&own)};
     evutil_make_socket_nonblocking(job->fd);

@@ -18,6 +18,8 @@ struct job_handlers {
     bool (*frame)(void *context, const void *data, size_t size);
     /* The probe has crashed, hung, sent rubbish or simply ended. The job is stopped already. */
     void (*failed)(void *context, Cldev__DriverStatus__Outcome outcome, const char *why);
+    /* Its process is gone. This one may be NULL, and is called even after job_stop(). */
+    void (*gone)(void *context);
 };
 
 struct jobs {
@@ -35,6 +37,6 @@ int job_start(struct server *server, const char *mode, const char *subject, int6
 /* Counted from now; NEVER takes the deadline away. */
 void job_set_patience(struct job *job, int64_t patience);
 void job_send(struct job *job, const ProtobufCMessage *message);
-/* Kills it. No handler is called after this. Takes NULL. */
+/* Kills it. No handler but `gone` is called after this. Takes NULL. */
 void job_stop(struct job *job);
 void jobs_clear(struct server *server);

@@ -186,6 +186,7 @@ static void lease_finish(struct lease *lease, int error, const char *why)
     struct server *server = lease->server;
     if (lease->lifeline && request_is_held(&lease->request)) {
         history_add(server, lease);
+        calibration_lease_ended(server, lease);
         if (!lease->request.parent)
             usage_lease_ended(server, lease);
         if (server->inventory.withheld_for_lease)

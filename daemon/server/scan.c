@@ -156,7 +156,7 @@ static void scan_finish(struct server *server)
     peers_unpark(server);
 
     /* A driver that crashed or hung, or a card that fell off, may recover without any event. */
-    if (may_pass || any_lost) {
+    if (may_pass || any_lost || server->calibration.results.unavailable) {
         scan->retry_delay = LESSER(GREATER(scan->retry_delay * 2, 30 * SECOND), HOUR);
         scan_request_later(server, scan->retry_delay);
     } else {

@@ -83,6 +83,7 @@ int server_init(struct server *server, const struct server_options *options, str
     server->lapse_timer = server_event(server, -1, 0, on_lapse);
     server->idle_timer = server_event(server, -1, 0, on_idle);
     usage_init(server);
+    calibration_init(server);
     return r;
 }
 
@@ -98,6 +99,7 @@ int server_open(struct server *server, struct strbuf *why)
         return r;
     runtime_watch(server);
     drains_load(server);
+    results_load(server);
     r = recovery_run(server, why);
     if (r < 0)
         return r;
@@ -114,6 +116,7 @@ int server_open(struct server *server, struct strbuf *why)
 
 void server_inventory_changed(struct server *server)
 {
+    calibration_apply(server);
     for (size_t i = 0; i < server->inventory.devices.count; i++)
         config_apply(&server->config, server->inventory.devices.at[i]);
     drains_apply(server);
@@ -136,6 +139,7 @@ void server_settle(struct server *server)
         /* During an errand it is not yet known whether a new request has to wait. */
     } while ((!scheduler->errands || lifelines_block(&server->lifelines)) &&
              leases_answer_waiters(server));
+    calibration_attend(server);
     usage_attend(server);
 
     if (scheduler->next_lapse < server->lapse_armed) {
@@ -162,6 +166,7 @@ void server_clear(struct server *server)
     leases_abandon(server);
     peers_clear(server);
     lifelines_clear(server);
+    calibration_clear(server);
     usage_clear(server);
     scan_clear(&server->scan);
     jobs_clear(server);

@@ -8,6 +8,7 @@
 
 #include "daemon/config.h"
 #include "daemon/server/admission.h"
+#include "daemon/server/calibration.h"
 #include "daemon/server/drain.h"
 #include "daemon/server/history.h"
 #include "daemon/server/job.h"
@@ -49,6 +50,7 @@ struct server {
     struct jobs jobs;
     struct scan scan;
     struct usage usage;
+    struct calibration calibration;
 
     VECTOR(struct event *) events; /* that last as long as the server */
     struct event *lapse_timer, *idle_timer;

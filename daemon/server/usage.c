@@ -58,8 +58,9 @@ static void gauge_judge(struct server *server, struct gauge *gauge)
     uint64_t memory = 0, excused = 0;
     size_t count = 0;
     int32_t pid = 0;
-    /* On a leased device there is no telling whose work it is. */
-    for (size_t i = 0; reading && !device->leases && i < reading->n_processes; i++) {
+    /* On a device that is leased or being calibrated there is no telling whose work it is. */
+    bool telling = reading && !device->leases && !gauge->own_work;
+    for (size_t i = 0; telling && i < reading->n_processes; i++) {
         const Cldev__Outsider *process = reading->processes[i];
         if (is_former_holder(gauge, process)) {
             excused += process->memory;
@@ -75,8 +76,7 @@ static void gauge_judge(struct server *server, struct gauge *gauge)
             strbuf_add(&who, " (%s, %s)", process->user, process->command);
     }
     /* The memory counter alone cannot tell a desktop from a job. */
-    if (reading && !device->leases && !reading->by_process &&
-        !view_number(device->views.at[0], PROP_DISPLAY))
+    if (telling && !reading->by_process && !view_number(device->views.at[0], PROP_DISPLAY))
         memory = reading->memory_used - LESSER(excused, reading->memory_used);
     bool outside = memory && memory >= server->config.outside_threshold;
     device_set_outside(server, device, outside ? must(text_clean(strbuf_text(&who))) : NULL,
@@ -113,6 +113,8 @@ static void look_finish(struct server *server, const Cldev__UsageList *answer)
         gauge->reading = reading && reading->known ? reading : NULL;
         gauge_judge(server, gauge);
         in_service |= gauge->reading && !gauge->device->drained;
+        if (gauge->own_work && gauge->reading && !(gauge->device->errands & ERRAND_YIELD))
+            gauge->device->errands |= ERRAND_LOOK;
         /* One that has no counters is not asked about again until the next scan. */
         if (!reading || reading->known)
             usage->gauges.at[kept++] = *gauge;
@@ -166,6 +168,7 @@ static void look_start(struct server *server)
     Cldev__UsageList question = CLDEV__USAGE_LIST__INIT;
     for (size_t i = 0; i < usage->gauges.count; i++) {
         struct device *device = usage->gauges.at[i].device;
+        usage->gauges.at[i].own_work = device->errands & ERRAND_YIELD;
         Cldev__Usage *entry = ARENA_NEW(&arena, usage);
         entry->device = device->id;
         entry->vendor = (char *)view_text(device->views.at[0], PROP_VENDOR);

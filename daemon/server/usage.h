@@ -16,6 +16,7 @@ struct gauge {
     struct device *device;
     const Cldev__Usage *reading; /* NULL while there is none */
     int64_t idle_since;          /* 0 if the last look found it at work */
+    bool own_work;               /* a calibration was running when the look began */
     int32_t former_holders[FORMER_HOLDERS];
     unsigned former_count;
 };
