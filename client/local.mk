@@ -53,6 +53,7 @@ endif
 
 pkglibexec_PROGRAMS += cldev-manage
 cldev_manage_SOURCES = \
+	client/ctl/check.c \
 	client/ctl/devices.c \
 	client/ctl/diagnosis.c client/ctl/diagnosis.h \
 	client/ctl/doctor.c \

@@ -175,6 +175,16 @@ int invocation_lease_id(struct invocation *invocation, const char *text, uint64_
     return 0;
 }
 
+int invocation_find_device(struct invocation *invocation, const Cldev__DeviceList *list,
+                           const char *id, size_t *index)
+{
+    for (*index = 0; *index < list->n_devices; ++*index)
+        if (strcasecmp(list->devices[*index]->id, id) == 0)
+            return 0;
+    return FAIL(invocation, -EINVAL, "there is no device \"%s\"; `cldevctl devices` lists them",
+                id);
+}
+
 void invocation_require_operands(struct invocation *invocation)
 {
     struct strbuf text = {0};

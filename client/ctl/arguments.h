@@ -66,5 +66,7 @@ int command_main(const struct command *command, int argc, char **argv);
 void invocation_require_operands(struct invocation *invocation);
 int invocation_want(struct invocation *invocation, struct want *want);
 int invocation_lease_id(struct invocation *invocation, const char *text, uint64_t *id);
+int invocation_find_device(struct invocation *invocation, const Cldev__DeviceList *list,
+                           const char *id, size_t *index);
 /* "cldevctl: ..." on standard error. Only line ends may steer the terminal. */
 void complain(const char *format, ...) PRINTF(1, 2);

@@ -13,5 +13,5 @@
 
 extern const struct command command_status, command_devices, command_leases, command_explain,
     command_doctor, command_reserve, command_renew, command_release, command_revoke, command_drain,
-    command_undrain, command_rescan, command_history, command_metrics, command_export,
-    command_timekeeper;
+    command_undrain, command_rescan, command_check, command_history, command_metrics,
+    command_export, command_timekeeper;

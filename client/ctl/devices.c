@@ -98,17 +98,15 @@ static bool is_device_id(const char *text)
 static int one_device_show(struct invocation *invocation, const Cldev__DeviceList *list,
                            const struct device_views *decoded, const char *id)
 {
-    for (size_t i = 0; i < list->n_devices; i++) {
-        if (strcasecmp(list->devices[i]->id, id) != 0)
-            continue;
-        struct view_list views = device_views_of(decoded, i);
-        if (GIVEN(invocation, JSON))
-            return json_print(json_pack("[o]", device_to_json(list->devices[i], &views)));
-        device_print(list->devices[i], &views);
-        return 0;
-    }
-    return FAIL(invocation, -EINVAL, "there is no device \"%s\"; `cldevctl devices` lists them",
-                id);
+    size_t i;
+    int r = invocation_find_device(invocation, list, id, &i);
+    if (r < 0)
+        return r;
+    struct view_list views = device_views_of(decoded, i);
+    if (GIVEN(invocation, JSON))
+        return json_print(json_pack("[o]", device_to_json(list->devices[i], &views)));
+    device_print(list->devices[i], &views);
+    return 0;
 }
 
 static int devices_run(struct invocation *invocation)

@@ -10,10 +10,10 @@
 static const struct command command_run = COMMAND_RUN(NULL);
 
 static const struct command *const commands[] = {
-    &command_run,    &command_status,     &command_devices, &command_leases,  &command_explain,
-    &command_doctor, &command_reserve,    &command_renew,   &command_release, &command_revoke,
-    &command_drain,  &command_undrain,    &command_rescan,  &command_history, &command_metrics,
-    &command_export, &command_timekeeper,
+    &command_run,     &command_status,  &command_devices,    &command_leases,  &command_explain,
+    &command_doctor,  &command_reserve, &command_renew,      &command_release, &command_revoke,
+    &command_drain,   &command_undrain, &command_rescan,     &command_check,   &command_history,
+    &command_metrics, &command_export,  &command_timekeeper,
 };
 
 static void help_print(void)

@@ -38,10 +38,11 @@ void table_add(struct table *table, const char *format, ...)
 void table_add_state(struct table *table, const char *state)
 {
     table_add(table, "%s", state);
-    const char *colour = text_has_word("free ok yes", state)               ? "green"
-                         : text_has_word("leased shared held", state)      ? "cyan"
-                         : text_has_word("waiting drained note no", state) ? "brown"
-                                                                           : "red";
+    const char *colour = text_has_word("free ok yes passed", state)   ? "green"
+                         : text_has_word("leased shared held", state) ? "cyan"
+                         : text_has_word("waiting drained note no untested skipped", state)
+                             ? "brown"
+                             : "red";
     scols_cell_set_color(scols_line_get_cell(table->line, (table->next - 1) % table->count),
                          colour);
 }
