@@ -4,8 +4,8 @@ test_source_dirs = tests/sim tests/tools tests/unit tests/fuzz
 test_module = -module -avoid-version -rpath $(abs_builddir)/never
 
 check_LTLIBRARIES += sim-driver.la sim-nvml.la sim-loader.la sim-layer.la
-sim_driver_la_SOURCES = tests/sim/sim.h tests/sim/driver.c tests/sim/masks.c tests/sim/objects.c \
-	tests/sim/queries.c
+sim_driver_la_SOURCES = tests/sim/sim.h tests/sim/compute.c tests/sim/driver.c \
+	tests/sim/masks.c tests/sim/objects.c tests/sim/queries.c
 sim_driver_la_LIBADD = $(JANSSON_LIBS)
 sim_driver_la_LDFLAGS = $(test_module)
 sim_nvml_la_SOURCES = tests/sim/nvml.c

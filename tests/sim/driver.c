@@ -78,6 +78,7 @@ static void start(void)
     calls.clGetDeviceIDs = devices_list;
     queries_install(&calls);
     objects_install(&calls);
+    compute_install(&calls);
 
     FILE *log = getenv("SIM_LOG") ? fopen(getenv("SIM_LOG"), "ae") : NULL;
     if (log) {

@@ -7,6 +7,11 @@
  *   "fault"          crash, abort, exit, hang, chatter, babble, flood, error, many or null
  *   "repeat"         N copies of each device, each with its own UUID and address
  *   "ignores_masks"  true, for a vendor's driver that does not obey that vendor's masks
+ *   "computes"       the library of a real driver, whose first device then runs all kernels
+ * A device that computes may have a "flaw", and with "flaw_in" only in the kernel of that name:
+ *   wrong, idle, crash, hang, error   what a launch then does
+ *   busy, no_build                    it refuses contexts, or programs
+ * Each context on such a device adds its pid and CL_DRIVER_VERSION to the file SIM_CONTEXTS.
  * SIM_REVERSE in the environment reverses the order of the devices, and SIM_LOG names a file to
  * which each process that starts the driver adds a line.
  */
@@ -35,6 +40,7 @@ extern struct _cl_platform_id sim_platform;
 cl_int answer_copy(const void *value, size_t length, size_t room, void *answer, size_t *size);
 void queries_install(cl_icd_dispatch *calls);
 void objects_install(cl_icd_dispatch *calls);
+void compute_install(cl_icd_dispatch *calls);
 /* Drops and reorders the platform's devices as its vendor's runtime would. */
 void masks_obey(void);
 /* The UUID as 32 hexadecimal digits; "" if it has none. */
