@@ -9,6 +9,7 @@ EXTRA_DIST += docs/man/cldevd.8.in docs/man/cldevd.conf.5.in
 
 dist_doc_DATA = \
 	docs/administration.md \
+	docs/calibration.md \
 	docs/protocol.md \
 	docs/python.md \
 	docs/recipes.md \
