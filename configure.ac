@@ -77,7 +77,7 @@ AC_MSG_CHECKING([whether to link cldevctl statically])
 static_run=no
 AS_IF([test "$enable_static_run" != no], [
     saved_LIBS=$LIBS
-    LIBS="-static-pie $PROTOBUF_LIBS"
+    LIBS="-static $PROTOBUF_LIBS"
     AC_RUN_IFELSE([AC_LANG_PROGRAM([const char *protobuf_c_version(void);], [return !protobuf_c_version();])],
         [static_run=yes], [], [:])
     LIBS=$saved_LIBS])

@@ -48,7 +48,7 @@ bin_PROGRAMS += cldevctl
 cldevctl_SOURCES = client/ctl/main.c client/ctl/run.c client/ctl/run.h
 cldevctl_LDADD = libctl.la $(connection_libs)
 if STATIC_RUN
-cldevctl_LDFLAGS = $(AM_LDFLAGS) -Wc,-static-pie
+cldevctl_LDFLAGS = $(AM_LDFLAGS) -all-static
 endif
 
 pkglibexec_PROGRAMS += cldev-manage

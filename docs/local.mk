@@ -9,8 +9,11 @@ EXTRA_DIST += docs/man/cldevd.8.in docs/man/cldevd.conf.5.in
 
 dist_doc_DATA = \
 	docs/administration.md \
+	docs/architecture.md \
+	docs/benchmarks.md \
 	docs/calibration.md \
 	docs/protocol.md \
 	docs/python.md \
 	docs/recipes.md \
-	docs/slurm.md
+	docs/slurm.md \
+	docs/testing.md

@@ -1,19 +1,16 @@
 #include "daemon/core/confine.h"
 
+#include <string.h>
+
 #include "common/identity.h"
 #include "daemon/core/merge.h"
 #include "daemon/core/slurm.h"
 
-static struct mask_card *cards_describe(const struct inventory *inventory, size_t vendor)
+static struct mask_card *cards_copy(const struct inventory *inventory, size_t vendor)
 {
-    struct mask_card *cards = xcalloc(inventory->cards[vendor].count, sizeof(*cards));
-    for (size_t i = 0; i < inventory->cards[vendor].count; i++) {
-        /* Only the vendor's own driver has the UUID that its runtime knows. */
-        const struct view *view = inventory->cards[vendor].at[i]->views.at[0];
-        cards[i].uuid = view_is_native(view) ? view_text(view, PROP_UUID) : "";
-        cards[i].partition = view_has(view, PROP_PCI_SHARED);
-    }
-    return cards;
+    size_t count = inventory->cards[vendor].count;
+    return memcpy(xcalloc(count, sizeof(struct mask_card)), inventory->described[vendor],
+                  count * sizeof(struct mask_card));
 }
 
 /* The vendors' masks are Slurm's work then, and under a device cgroup their numbers mislead. */
@@ -44,7 +41,9 @@ struct visibility *masks_visibility(const struct inventory *inventory, const str
     for (size_t i = 0; i < inventory->devices.count; i++)
         visibility[i].hidden_by = MASK_COUNT;
     for (size_t v = 0; v < COUNT(mask_vendors); v++) {
-        AUTO_FREE struct mask_card *cards = cards_describe(inventory, v);
+        if (inventory->cards[v].count == 0)
+            continue;
+        AUTO_FREE struct mask_card *cards = cards_copy(inventory, v);
         masks_apply(masks, mask_vendors[v], cards, inventory->cards[v].count);
         for (size_t i = 0; i < inventory->cards[v].count; i++)
             visibility[inventory->cards[v].at[i]->index] =
@@ -64,7 +63,7 @@ void masks_confine(const struct inventory *inventory, const struct masks *caller
     for (size_t v = 0; v < COUNT(mask_vendors); v++) {
         if (inventory->cards[v].count == 0)
             continue;
-        AUTO_FREE struct mask_card *cards = cards_describe(inventory, v);
+        AUTO_FREE struct mask_card *cards = cards_copy(inventory, v);
         size_t counted = 0;
         for (size_t i = 0; i < inventory->cards[v].count; i++) {
             uint32_t index = inventory->cards[v].at[i]->index;

@@ -152,6 +152,16 @@ void inventory_arrange(struct inventory *inventory)
                 VECTOR_PUSH(inventory->cards[v], device);
         }
         VECTOR_SORT(inventory->cards[v], by_mask_order);
+
+        free(inventory->described[v]);
+        inventory->described[v] = xcalloc(inventory->cards[v].count, sizeof(struct mask_card));
+        for (size_t i = 0; i < inventory->cards[v].count; i++) {
+            /* Only the vendor's own driver has the UUID that its runtime knows. */
+            const struct view *view = inventory->cards[v].at[i]->views.at[0];
+            inventory->described[v][i].uuid =
+                view_is_native(view) ? view_text(view, PROP_UUID) : "";
+            inventory->described[v][i].partition = view_has(view, PROP_PCI_SHARED);
+        }
     }
 }
 
@@ -283,8 +293,10 @@ void inventory_clear(struct inventory *inventory)
     }
     free(inventory->devices.at);
     free(inventory->listed.at);
-    for (size_t v = 0; v < COUNT(mask_vendors); v++)
+    for (size_t v = 0; v < COUNT(mask_vendors); v++) {
         free(inventory->cards[v].at);
+        free(inventory->described[v]);
+    }
     view_list_clear(&inventory->withheld);
     view_list_clear(&inventory->unlisted);
     free(inventory->driver_failure);

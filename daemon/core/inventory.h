@@ -49,6 +49,7 @@ struct inventory {
     VECTOR(struct device *) listed;  /* by id, without the retired */
     /* For each of mask_vendors, its GPUs in the order in which its masks count. */
     VECTOR(struct device *) cards[COUNT(mask_vendors)];
+    struct mask_card *described[COUNT(mask_vendors)]; /* the same, as masks know them */
     struct view_list withheld; /* views that are not offered; PROP_FAULT says why */
     bool withheld_for_lease;   /* some only because they could be a leased device */
 
