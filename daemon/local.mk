@@ -32,6 +32,8 @@ libserver_la_SOURCES = \
 	daemon/server/drain.c daemon/server/drain.h \
 	daemon/server/drivers.c daemon/server/drivers.h \
 	daemon/server/environment.c daemon/server/environment.h \
+	daemon/server/former.c daemon/server/former.h \
+	daemon/server/ghost.c daemon/server/ghost.h \
 	daemon/server/history.c daemon/server/history.h \
 	daemon/server/hotplug.c daemon/server/hotplug.h \
 	daemon/server/job.c daemon/server/job.h \

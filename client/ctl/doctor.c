@@ -9,6 +9,7 @@
 #include "client/connection/query.h"
 #include "client/ctl/commands.h"
 #include "client/ctl/diagnosis.h"
+#include "client/ctl/holders.h"
 #include "client/ctl/output.h"
 #include "common/paths.h"
 #include "common/system.h"
@@ -122,6 +123,12 @@ static int doctor_run(struct invocation *invocation)
         diagnose_scan(&diagnosis, own, false);
     if (daemons)
         diagnose_scan(&diagnosis, daemons, true);
+    if (daemons && *daemons->blocked) {
+        AUTO_STRBUF struct strbuf why = {0};
+        blockade_describe(daemons, &why);
+        diagnosis_add(&diagnosis, LEVEL_FAULT, "wait for that job, or end its processes", "%s",
+                      strbuf_text(&why));
+    }
     if (own && daemons)
         diagnose_difference(&diagnosis, own, daemons);
     diagnose_loader(&diagnosis);

@@ -1,6 +1,7 @@
 /* `drain`, `undrain` and `rescan`: an administrator's hold on the inventory. */
 #include <errno.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <string.h>
 
 #include "client/connection/query.h"
@@ -26,6 +27,14 @@ static int drain_await(struct invocation *invocation)
 {
     CLEANUP(answer_clear) struct answer answer = ANSWER_INIT;
     int r = query_devices(&invocation->connection, NULL, &answer);
+    if (r == 0 && *answer.reply->devices->blocked)
+        complain("waiting, since %s", answer.reply->devices->blocked);
+    /* That lease may be on any device. */
+    while (r == 0 && *answer.reply->devices->blocked) {
+        poll(NULL, 0, SECOND / 4);
+        answer_clear(&answer);
+        r = query_devices(&invocation->connection, NULL, &answer);
+    }
     for (size_t i = 0; r == 0 && i < answer.reply->devices->n_devices; i++) {
         const Cldev__Device *device = answer.reply->devices->devices[i];
         if (device->n_leases == 0 ||

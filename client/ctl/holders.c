@@ -23,10 +23,38 @@ static const Cldev__Lease *lifeline_owner(const struct stat *file,
     return NULL;
 }
 
-static const Cldev__Lease *lifeline_held_by(pid_t pid, const Cldev__Lease *const *leases,
-                                            size_t count)
+/* Whoever holds a lease only to end it marks its lifeline so. */
+#define ENDING_MARK O_APPEND
+
+static bool has_ending_mark(pid_t pid, const char *fd)
 {
-    AUTO_FREE char *path = xformat("/proc/%d/fd", pid);
+    AUTO_FREE char *path = xformat("/proc/%d/fdinfo/%s", pid, fd), *info = NULL;
+    const char *flags =
+        file_read(AT_FDCWD, path, 1 << 16, &info, NULL) == 0 ? strstr(info, "flags:") : NULL;
+    return flags && (strtoul(flags + strlen("flags:"), NULL, 8) & ENDING_MARK);
+}
+
+/* An orphan that has closed its descriptors still has what `run` put into its environment. */
+static const Cldev__Lease *environment_names(pid_t pid, const Cldev__Lease *const *leases,
+                                             size_t count)
+{
+    static const char name[] = "CLDEV_LEASE=";
+    AUTO_FREE char *path = xformat("/proc/%d/environ", pid), *variables = NULL;
+    size_t size = 0;
+    file_read(AT_FDCWD, path, 1 << 24, &variables, &size);
+    for (size_t at = 0; at < size; at += strlen(variables + at) + 1)
+        for (size_t i = 0; strncmp(variables + at, name, strlen(name)) == 0 && i < count; i++)
+            /* A reservation's id is exported by hand, to a whole shell. */
+            if (leases[i]->id && !leases[i]->reservation &&
+                strtoull(variables + at + strlen(name), NULL, 10) == leases[i]->id)
+                return leases[i];
+    return NULL;
+}
+
+static const Cldev__Lease *lifeline_held_by(struct holder *process,
+                                            const Cldev__Lease *const *leases, size_t count)
+{
+    AUTO_FREE char *path = xformat("/proc/%d/fd", process->pid);
     AUTO_CLOSEDIR DIR *fds = opendir(path);
     const Cldev__Lease *held = NULL;
     for (const struct dirent *entry; fds && (entry = readdir(fds));) {
@@ -39,8 +67,9 @@ static const Cldev__Lease *lifeline_held_by(pid_t pid, const Cldev__Lease *const
             !lifeline_owner(&file, leases, count) ||
             fstatat(dirfd(fds), entry->d_name, &link, AT_SYMLINK_NOFOLLOW) < 0)
             continue;
-        if (!(link.st_mode & S_IWUSR))
-            return NULL; /* the read end: this is the daemon */
+        /* Only the daemon has a read end. */
+        process->spared |=
+            !(link.st_mode & S_IWUSR) || has_ending_mark(process->pid, entry->d_name);
         held = lifeline_owner(&file, leases, count);
     }
     return held;
@@ -77,8 +106,12 @@ static void processes_list(struct holders *all, const struct holders *known,
                 leases[i]->pid_started == process.status.started)
                 process.lease = leases[i];
         if (!process.lease)
-            process.lease = lifeline_held_by(process.pid, leases, count);
-        VECTOR_PUSH(all->found, process);
+            process.lease = lifeline_held_by(&process, leases, count);
+        if (!process.lease)
+            process.lease = environment_names(process.pid, leases, count);
+        /* A daemon that is starting inside the lease has no read end yet. */
+        if (!process.spared && strcmp(process.status.name, "cldevd") != 0)
+            VECTOR_PUSH(all->found, process);
     }
     VECTOR_SORT(all->found, by_pid);
 }
@@ -100,6 +133,25 @@ void holders_find(struct holders *holders, const Cldev__Lease *const *leases, si
         if (alive != -ESRCH)
             VECTOR_PUSH(holders->found, process);
     }
+}
+
+void holders_name(const struct holders *holders, const Cldev__Lease *lease, struct strbuf *out)
+{
+    for (size_t i = 0, named = 0; i < holders->found.count && named < 3; i++)
+        if ((!lease || holders->found.at[i].lease == lease) && ++named)
+            strbuf_join(out, ", ", "pid %d (%s)", holders->found.at[i].pid,
+                        holders->found.at[i].status.name);
+}
+
+void blockade_describe(const Cldev__DeviceList *list, struct strbuf *out)
+{
+    CLEANUP(holders_clear) struct holders holders = {0};
+    AUTO_STRBUF struct strbuf names = {0};
+    if (list->n_blockers)
+        holders_find(&holders, (const Cldev__Lease *const *)list->blockers, list->n_blockers);
+    holders_name(&holders, NULL, &names);
+    strbuf_add(out, "%s%s%s", list->blocked, names.length ? "; it is kept by " : "",
+               strbuf_text(&names));
 }
 
 void holders_clear(struct holders *holders)
@@ -176,6 +228,9 @@ int holders_end(struct invocation *invocation, const Cldev__Lease *lease)
     int r = connection_attach(connection, lease->id, CLDEV__ATTACH__ROLE__HOLD, false, &hold);
     if (r == -ESTALE)
         return 0; /* its lifeline may be another lease's by now */
+
+    if (hold.lifeline >= 0)
+        fcntl(hold.lifeline, F_SETFL, ENDING_MARK);
 
     VECTOR(const Cldev__Lease *) family = {0};
     VECTOR_PUSH(family, lease);

@@ -8,6 +8,7 @@
 struct holder {
     pid_t pid;
     struct process_status status;
+    bool spared;               /* the daemon, or another that is ending the lease */
     const Cldev__Lease *lease; /* the one that it or an ancestor keeps */
 };
 
@@ -16,11 +17,15 @@ struct holders {
 };
 
 /*
- * Adds the leases' acquiring processes, whoever has one of their lifelines open, and the
- * descendants of all those; and drops the processes that have exited. The caller itself is never
- * one of them.
+ * Adds the leases' acquiring processes, whoever has one of their lifelines open or was started with
+ * their environment, and the descendants of all those; and drops the processes that have exited.
+ * The caller itself is never one of them.
  */
 void holders_find(struct holders *holders, const Cldev__Lease *const *leases, size_t count);
+/* Names the first few that keep `lease`, or with NULL any: "pid 7 (sleep), ...". */
+void holders_name(const struct holders *holders, const Cldev__Lease *lease, struct strbuf *out);
+/* Says why nothing is granted, and who is the cause where that can be seen. */
+void blockade_describe(const Cldev__DeviceList *list, struct strbuf *out);
 void holders_clear(struct holders *holders);
 
 /*

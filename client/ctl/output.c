@@ -35,6 +35,18 @@ void table_add(struct table *table, const char *format, ...)
     }
 }
 
+void table_add_clipped(struct table *table, const char *text, int most)
+{
+    int kept = 0, characters = 0;
+    for (int at = 0; text[at]; at++)
+        if ((text[at] & 0xc0) != 0x80 && ++characters == most)
+            kept = at;
+    if (most && characters > most)
+        table_add(table, "%.*s\u2026", kept, text);
+    else
+        table_add(table, "%s", text);
+}
+
 void table_add_state(struct table *table, const char *state)
 {
     table_add(table, "%s", state);

@@ -24,6 +24,8 @@ struct table {
 void table_init(struct table *table, const struct column *columns, size_t count);
 /* Fills the next cell; the one after a row's last starts a new row. */
 void table_add(struct table *table, const char *format, ...) PRINTF(2, 3);
+/* The same for a text that is cut, with a mark, to `most` characters; 0 leaves it whole. */
+void table_add_clipped(struct table *table, const char *text, int most);
 /* The same for a state, in its colour. */
 void table_add_state(struct table *table, const char *state);
 /* Prints it, unless it has no rows, and frees it. */

@@ -64,6 +64,16 @@ static int fd_bequeath(int fd)
     return -EMFILE;
 }
 
+/* The lease is known only there, even after a change of folder or once the service is installed. */
+static void socket_bequeath(const struct dialler *dialler)
+{
+    bool relative = *dialler->path != '/';
+    AUTO_FREE char *absolute = relative ? realpath(dialler->path, NULL) : NULL;
+    if (dialler->personal ||
+        (absolute && strlen(absolute) < sizeof((struct sockaddr_un){0}.sun_path)))
+        setenv("CLDEV_SOCKET", absolute ? absolute : dialler->path, true);
+}
+
 /* Starts the process that ends the job when its time is up. It is no child of the command. */
 static int timekeeper_start(struct invocation *invocation, const struct ticket *ticket)
 {
@@ -114,15 +124,15 @@ int run_command(struct invocation *invocation)
         return r;
 
     int claim = invocation->connection.dialler.claim;
-    if (ticket.expires_at)
+    if (ticket.revoked || (ticket.expires_at && ticket.expires_at <= (uint64_t)clock_wall()))
+        r = FAIL(invocation, -ECANCELED, "the lease ended before the command could start");
+    else if (ticket.expires_at)
         r = timekeeper_start(invocation, &ticket);
     if (r == 0 && (fd_bequeath(ticket.lifeline) < 0 || (claim >= 0 && fd_bequeath(claim) < 0)))
         r = FAIL(invocation, -EMFILE,
                  "cannot pass the lease on to the command: too many open files");
     if (r == 0) {
-        /* The lease is known only there, even if the service is installed meanwhile. */
-        if (invocation->connection.dialler.personal)
-            setenv("CLDEV_SOCKET", invocation->connection.dialler.path, true);
+        socket_bequeath(&invocation->connection.dialler);
         confinement_apply(&confinement, ticket.grant.reply->lease);
         execvp(invocation->operands[0], invocation->operands);
         r = exec_failed(invocation->operands[0]);

@@ -28,6 +28,7 @@ struct screen {
     const Cldev__LeaseList *leases;
     size_t held; /* the first so many of the leases */
     uint64_t now;
+    struct winsize size; /* zeros if it is no terminal */
     bool has_notes;
     int rows; /* printed so far */
 };
@@ -102,7 +103,7 @@ static void holders_print(struct screen *screen)
         table_add(&table, "%.0u", lease->pid);
         table_add(&table, "%s", span_format(lease->granted_at, screen->now).text);
         table_add(&table, "%s", span_format(screen->now, lease->expires_at).text);
-        table_add(&table, "%s", lease->label);
+        table_add_clipped(&table, lease->label, screen->size.ws_col / 5);
         table_add(&table, "%s", strbuf_text(&notes));
     }
     if (screen->held) {
@@ -112,46 +113,20 @@ static void holders_print(struct screen *screen)
     table_print(&table);
 }
 
-static void lingering_print(const Cldev__Lease *lease, const struct holders *holders)
-{
-    AUTO_STRBUF struct strbuf keepers = {0};
-    for (size_t i = 0, named = 0; i < holders->found.count && named < 3; i++)
-        if (holders->found.at[i].lease == lease && ++named)
-            strbuf_join(&keepers, ", ", "pid %d (%s)", holders->found.at[i].pid,
-                        holders->found.at[i].status.name);
-    if (keepers.length)
-        line_print("lease %" PRIu64 " lingers after its command, kept by %s", lease->id,
-                   keepers.data);
-    else
-        line_print("lease %" PRIu64 " lingers after its command; %s or root can see what keeps it",
-                   lease->id, lease->user);
-}
-
-/* Makes room for one more line of notes. */
-static void note_begin(struct screen *screen)
+/* One sentence, which may take several rows. */
+static void note_print(struct screen *screen, struct strbuf *note)
 {
     if (!screen->has_notes)
         putchar('\n');
-    screen->rows += 1 + !screen->has_notes;
+    line_print("%s", strbuf_text(note));
+    screen->rows += !screen->has_notes + 1 +
+                    (int)(screen->size.ws_col ? note->length / screen->size.ws_col : 0);
     screen->has_notes = true;
+    strbuf_clear(note);
 }
 
-/* What calls for someone's attention, in whole sentences. */
-static void notes_print(struct screen *screen)
+static void lingering_print(struct screen *screen)
 {
-    for (size_t i = 0; i < screen->devices->n_devices; i++) {
-        const Cldev__Device *device = screen->devices->devices[i];
-        bool in_order = text_has_word("free leased shared", device->state);
-        if (in_order && device->idle_for < IDLE_WORTH_A_NOTE)
-            continue;
-        note_begin(screen);
-        if (!in_order)
-            line_print("%s is %s", device->id, device->reason);
-        else
-            line_print("%s is %s, but has been idle at every look for %s", device->id,
-                       device->state, span_format(1, device->idle_for + 1).text);
-    }
-
     VECTOR(const Cldev__Lease *) lingering = {0};
     for (size_t i = 0; i < screen->held; i++)
         if (screen->leases->leases[i]->lingering)
@@ -160,10 +135,37 @@ static void notes_print(struct screen *screen)
     if (lingering.count)
         holders_find(&holders, lingering.at, lingering.count);
     for (size_t i = 0; i < lingering.count; i++) {
-        note_begin(screen);
-        lingering_print(lingering.at[i], &holders);
+        AUTO_STRBUF struct strbuf keepers = {0}, note = {0};
+        holders_name(&holders, lingering.at[i], &keepers);
+        strbuf_add(&note, "lease %" PRIu64 " lingers after its command", lingering.at[i]->id);
+        if (keepers.length)
+            strbuf_add(&note, ", kept by %s", keepers.data);
+        else
+            strbuf_add(&note, "; %s or root can see what keeps it", lingering.at[i]->user);
+        note_print(screen, &note);
     }
     free(lingering.at);
+}
+
+/* What calls for someone's attention, in whole sentences. */
+static void notes_print(struct screen *screen)
+{
+    AUTO_STRBUF struct strbuf note = {0};
+    if (*screen->devices->blocked) {
+        blockade_describe(screen->devices, &note);
+        note_print(screen, &note);
+    }
+    for (size_t i = 0; i < screen->devices->n_devices; i++) {
+        const Cldev__Device *device = screen->devices->devices[i];
+        if (!text_has_word("free leased shared", device->state))
+            strbuf_add(&note, "%s is %s", device->id, device->reason);
+        else if (device->idle_for >= IDLE_WORTH_A_NOTE)
+            strbuf_add(&note, "%s is %s, but has been idle at every look for %s", device->id,
+                       device->state, span_format(1, device->idle_for + 1).text);
+        if (note.length)
+            note_print(screen, &note);
+    }
+    lingering_print(screen);
 }
 
 struct tally {
@@ -199,15 +201,12 @@ static void queue_print(const struct screen *screen)
         {"WAITING"},
         {"USER"},
         {"FOR", SCOLS_FL_RIGHT},
-        {"LABEL", SCOLS_FL_TRUNC, 0.08, true},
-        {"REQUEST", SCOLS_FL_TRUNC, 0.12, true},
-        {"WHY", SCOLS_FL_TRUNC, 0.45},
+        {"LABEL", SCOLS_FL_TRUNC, 0.125, true},
+        {"REQUEST", SCOLS_FL_TRUNC, 0.2, true},
+        {"WHY", SCOLS_FL_TRUNC, 0.1},
     };
     size_t waiting = screen->leases->n_leases - screen->held;
-    struct winsize size = {0};
-    int room = ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_row
-                   ? size.ws_row - screen->rows - 4
-                   : QUEUE_ROWS;
+    int room = screen->size.ws_row ? screen->size.ws_row - screen->rows - 4 : QUEUE_ROWS;
     size_t shown = LESSER(waiting, (size_t)GREATER(room, QUEUE_ROWS_LEAST));
     struct table table;
     table_init(&table, columns, COUNT(columns));
@@ -217,9 +216,9 @@ static void queue_print(const struct screen *screen)
         table_add(&table, "%" PRIu64, lease->id);
         table_add(&table, "%s", lease->user);
         table_add(&table, "%s", span_format(lease->requested_at, screen->now).text);
-        table_add(&table, "%s", lease->label);
-        table_add(&table, "%s", lease->requirement);
-        table_add(&table, "%s", lease->reason);
+        table_add_clipped(&table, lease->label, screen->size.ws_col / 8);
+        table_add_clipped(&table, lease->requirement, screen->size.ws_col / 5);
+        table_add(&table, "%s", *lease->brief ? lease->brief : lease->reason);
     }
     if (waiting)
         putchar('\n');
@@ -239,7 +238,8 @@ static int status_show(struct invocation *invocation, const char *before)
     if (r < 0)
         return r;
     struct screen screen = {
-        devices.reply->devices, leases.reply->leases, 0, (uint64_t)clock_wall(), false, 0};
+        devices.reply->devices, leases.reply->leases, 0, (uint64_t)clock_wall(), {0}, false, 0};
+    ioctl(STDOUT_FILENO, TIOCGWINSZ, &screen.size);
     if (GIVEN(invocation, JSON))
         return json_print(
             json_pack("{soso}", "devices", devices_to_json(screen.devices), "leases",

@@ -53,6 +53,8 @@ struct inventory {
     struct view_list withheld; /* views that are not offered; PROP_FAULT says why */
     bool withheld_for_lease;   /* some only because they could be a leased device */
 
+    size_t sole_outsiders; /* devices that have an outside_pid */
+
     /* Signs that a GPU may be missing, set by the server. */
     char *driver_failure;      /* in words, or NULL */
     struct view_list unlisted; /* GPUs on the PCI bus that no driver lists */

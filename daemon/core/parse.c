@@ -110,6 +110,10 @@ static int number_parse(struct parser *parser, const char *at, enum property_typ
     int r = (type == TYPE_SIZE      ? size_parse
              : type == TYPE_DECIMAL ? decimal_parse
                                     : count_parse)(value, number);
+    /* Nobody means 8 bytes by memory>=8. */
+    if (r == 0 && type == TYPE_SIZE && *number > 1 && *number < 1024 &&
+        count_parse(value, &(uint64_t){0}) == 0)
+        return parser_fail(parser, at, "\"%s\" would be bytes; did you mean %sG?", value, value);
     if (r == 0)
         return 0;
     return parser_fail(parser, at, "\"%s\" is %s", value,

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <string.h>
 
 #include "common/text.h"
 #include "common/units.h"
@@ -126,6 +127,44 @@ void wait_describe(const struct scheduler *scheduler, const struct request *requ
     if (end > named)
         strbuf_add(&text, "; and %zu more devices", end - named);
     strbuf_add(out, "%s", strbuf_text(&text));
+}
+
+void wait_summarise(const struct scheduler *scheduler, const struct request *request,
+                    struct strbuf *out)
+{
+    const struct demand *demand = request->lane->demand;
+    if (request_is_capped(scheduler, request, demand) || request_yields_to(scheduler, request))
+        strbuf_add(out, "at max_devices_per_user");
+    if (demand_size(demand) > 1)
+        strbuf_join(out, "; ", "needs %zu at once", demand_size(demand));
+
+    const struct slot *held_back = NULL, *withheld = NULL, *busy = NULL;
+    size_t busy_count = 0, end = demand_group_end(demand, 0);
+    bool unusable = false;
+    for (size_t i = 0; i < end; i++) {
+        const struct slot *slot = demand->pool->slots.at[demand->choices.at[i].slot];
+        if (slot_is_claimed(demand->pool, slot) && slot->claimant != request &&
+            slot->claimant->lane != request->lane)
+            held_back = held_back ? held_back : slot;
+        else if (!LIST_EMPTY(&slot->holds) && busy_count++ == 0)
+            busy = slot;
+        else if (LIST_EMPTY(&slot->holds) && !withheld && strcmp(slot_state(slot), "free") != 0)
+            withheld = slot;
+        else
+            unusable |= !demand->choices.at[i].usable;
+    }
+    if (held_back)
+        strbuf_join(out, "; ", "%s held back for %s", held_back->device->id,
+                    held_back->claimant->account->name);
+    if (busy_count == 1)
+        strbuf_join(out, "; ", "%s has %s", LIST_FIRST(&busy->holds)->request->account->name,
+                    busy->device->id);
+    else if (busy_count)
+        strbuf_join(out, "; ", "%zu busy", busy_count);
+    if (withheld)
+        strbuf_join(out, "; ", "%s %s", withheld->device->id, slot_state(withheld));
+    if (unusable)
+        strbuf_join(out, "; ", "awaits a test");
 }
 
 void masks_describe(const struct inventory *inventory, const struct masks *masks,

@@ -14,6 +14,9 @@ void choice_describe(const struct demand *demand, const struct choice *choice,
 /* Who has what a request with this demand needs, in one line. */
 void wait_describe(const struct scheduler *scheduler, const struct request *request,
                    const struct demand *demand, int64_t now, struct strbuf *out);
+/* The same in a few words, the cause that is least obvious first. */
+void wait_summarise(const struct scheduler *scheduler, const struct request *request,
+                    struct strbuf *out);
 /* Names the masks that are set, if they hide any GPU. */
 void masks_describe(const struct inventory *inventory, const struct masks *masks,
                     struct strbuf *out);

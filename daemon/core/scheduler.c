@@ -336,6 +336,23 @@ static struct request *hungry_find(struct scheduler *scheduler, const struct poo
     return best && placement_find(scheduler, best, best->lane->demand) ? best : NULL;
 }
 
+/* The first of a lane may be waiting for a device's outsider, which is further back in that lane.
+ */
+static struct request *outsider_find(struct scheduler *scheduler, const struct pool *pool)
+{
+    for (size_t l = 0; l < pool->lanes.count; l++) {
+        const struct lane *lane = pool->lanes.at[l];
+        for (size_t c = 0; c < lane->demand->choices.count; c++) {
+            int32_t pid = pool->slots.at[lane->demand->choices.at[c].slot]->device->outside_pid;
+            for (size_t i = lane->first + 1; pid && i < lane->queue.count; i++)
+                if (lane->queue.at[i]->applicant->pid == pid &&
+                    placement_find(scheduler, lane->queue.at[i], lane->demand))
+                    return lane->queue.at[i];
+        }
+    }
+    return NULL;
+}
+
 static struct request *pool_next(struct scheduler *scheduler, struct pool *pool, int64_t now)
 {
     pool->round++;
@@ -358,6 +375,8 @@ static struct request *pool_next(struct scheduler *scheduler, struct pool *pool,
             return request_grant(scheduler, head, now);
     }
     struct request *hungry = held_back ? hungry_find(scheduler, pool) : NULL;
+    if (!hungry && !pool->owner && scheduler->inventory->sole_outsiders)
+        hungry = outsider_find(scheduler, pool);
     return hungry && !picked_need_errands(scheduler, hungry) ? request_grant(scheduler, hungry, now)
                                                              : NULL;
 }

@@ -172,6 +172,12 @@ static int terms_settle(struct peer *peer, const struct lease *parent, Cldev__Ac
                            strlen(terms->label), LABEL_MAX);
     if (terms->priority > 0 && peer_check_administrator(peer, "raise a priority above 0", why) < 0)
         return -EPERM;
+    /* It would outlast the lease around it, and that lease's limits with it. */
+    if (terms->reservation && parent)
+        return strbuf_fail(why, -EINVAL,
+                           "a reservation cannot be made inside lease %" PRIu64
+                           "; unset CLDEV_LEASE, or renew that lease",
+                           parent->request.id);
     /* Inside a running lease, the time of that one holds. */
     if (!terms->time_limit && (!parent || parent->acquire->reservation))
         terms->time_limit =
@@ -184,9 +190,8 @@ static int terms_settle(struct peer *peer, const struct lease *parent, Cldev__Ac
 /* The service waits for a personal daemon's open lifelines, and knows of nothing else in it. */
 static bool is_superseded(const struct server *server, const struct lease *parent)
 {
-    while (parent && parent->acquire->reservation)
-        parent = lease_of(parent->request.parent);
-    return server->options.personal && !parent && access(path_system_socket().text, F_OK) == 0;
+    return server->options.personal && (!parent || parent->acquire->reservation) &&
+           access(path_system_socket().text, F_OK) == 0;
 }
 
 int admission_acquire(struct peer *peer, uint32_t serial, const Cldev__Acquire *acquire,

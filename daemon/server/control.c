@@ -49,12 +49,16 @@ int call_attach(struct call *call)
     const Cldev__Attach *attach = call->request->attach;
     struct lease *lease;
     int r = peer_find_lease(call->peer, attach->id, &lease, &call->why);
+    if (r == -ESTALE && attach->role == CLDEV__ATTACH__ROLE__RESUME &&
+        lifelines_have_cancelled(call->server, attach->id))
+        return strbuf_fail(&call->why, -ECANCELED, "the request was cancelled");
     if (r < 0)
         return r;
     if (attach->role == CLDEV__ATTACH__ROLE__HOLD)
         return attach_holder(call, lease);
     if (attach->role == CLDEV__ATTACH__ROLE__RESUME) {
         lease_attach(lease, call->peer);
+        lease->untold = false;
         /* For a waiter the connection tells again; this saves a descriptor for each. */
         if (!lease->process->applicant.held)
             process_unwatch(lease->process);
@@ -90,13 +94,17 @@ int call_release(struct call *call)
     return DISPATCH_DONE;
 }
 
-/* A waiter that wants one of the lease's devices. */
-static const struct request *rival_find(struct server *server, const struct request *holder)
+/* A waiter that wants a device of the lease, or of one around it that would then last longer. */
+static const struct request *rival_find(struct server *server, const struct request *holder,
+                                        int64_t expires)
 {
-    const struct pool *pool = scheduler_pool(&server->scheduler, holder->parent);
-    for (size_t i = 0; i < pool->lanes.count; i++)
-        if (demand_meets(pool->lanes.at[i]->demand, holder))
-            return lane_head(pool->lanes.at[i]);
+    for (; holder && lease_of(holder)->expires && lease_of(holder)->expires < expires;
+         holder = holder->parent) {
+        const struct pool *pool = scheduler_pool(&server->scheduler, holder->parent);
+        for (size_t i = 0; i < pool->lanes.count; i++)
+            if (demand_meets(pool->lanes.at[i]->demand, holder))
+                return lane_head(pool->lanes.at[i]);
+    }
     return NULL;
 }
 
@@ -118,8 +126,7 @@ int call_renew(struct call *call)
         return strbuf_fail(&call->why, -ESTALE, "lease %" PRIu64 " is ending already", renew->id);
 
     int64_t before = lease->expires, expires = clock_now() + (int64_t)renew->time_limit;
-    const struct request *rival =
-        expires > before ? rival_find(call->server, &lease->request) : NULL;
+    const struct request *rival = rival_find(call->server, &lease->request, expires);
     if (rival)
         return strbuf_fail(&call->why, -EBUSY,
                            "lease %" PRIu64
@@ -176,6 +183,7 @@ int call_drain(struct call *call)
     r = drains_change(call->server, device, drain->drained ? reason : NULL);
     if (r < 0)
         return strbuf_fail(&call->why, -EIO, "cldevd cannot record the drain: %s", strerror(-r));
+    admission_rematch(call->server); /* count=all may now be over a limit */
     log_limited("%s %s %s", call->peer->user->account.name,
                 drain->drained ? "drained" : "undrained", device ? device->id : "all devices");
     return DISPATCH_DONE;

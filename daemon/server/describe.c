@@ -121,6 +121,11 @@ Cldev__Lease *lease_describe(struct arena *arena, const struct lease *lease, uns
         listing_add(arena, lease, message);
     if (!held && (parts & (DESCRIBE_GRANT | DESCRIBE_LIVE)))
         wait_add(arena, lease, message);
+    if (request->lane && (parts & DESCRIBE_LIVE) && !lifelines_block(&lease->server->lifelines)) {
+        AUTO_STRBUF struct strbuf brief = {0};
+        wait_summarise(&lease->server->scheduler, request, &brief);
+        message->brief = arena_text(arena, strbuf_text(&brief));
+    }
     if (held && (parts & (DESCRIBE_GRANT | DESCRIBE_CONFINED)))
         grant_add(arena, lease, parts & DESCRIBE_CONFINED, message);
     if (held && (parts & DESCRIBE_ENVIRONMENT))

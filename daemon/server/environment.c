@@ -69,6 +69,7 @@ void environment_widen(void)
 {
     if (!getenv("CLDEV_DEVICES"))
         return;
+    unsetenv("CLDEV_LEASE"); /* or its probes would be taken for processes of that lease */
     for (size_t i = 0; i < COUNT(driver_lists); i++) {
         const char *kept = getenv(driver_lists[i][1]);
         if (kept)

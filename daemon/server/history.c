@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "common/system.h"
 #include "daemon/log.h"
@@ -85,4 +86,11 @@ Cldev__HistoryPage *history_read(struct server *server, struct arena *arena, uin
     }
     page->next = at < size ? position + at : position & CURRENT ? 0 : CURRENT;
     return page;
+}
+
+Cldev__HistoryPage *history_read_latest(struct server *server, struct arena *arena)
+{
+    struct stat status = {0};
+    fstatat(server->runtime.state_dir, "history", &status, 0);
+    return history_read(server, arena, CURRENT + (uint64_t)GREATER(status.st_size - PAGE_SIZE, 0));
 }

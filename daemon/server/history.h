@@ -16,4 +16,5 @@ void history_add(struct server *server, const struct lease *lease);
 void history_flush(struct server *server);
 /* Damaged entries are passed over. */
 Cldev__HistoryPage *history_read(struct server *server, struct arena *arena, uint64_t position);
+Cldev__HistoryPage *history_read_latest(struct server *server, struct arena *arena);
 void history_clear(struct history *history);

@@ -4,6 +4,7 @@
 #include <search.h>
 #include <string.h>
 
+#include "common/process.h"
 #include "common/system.h"
 #include "common/text.h"
 #include "daemon/log.h"
@@ -193,6 +194,8 @@ static void lease_finish(struct lease *lease, int error, const char *why)
             scan_request(server);
     }
     lease_tell_end(lease, error, why);
+    if (lease->lifeline && error)
+        lease->lifeline->cancelled = lease->request.id;
     if (lease->lifeline)
         lifeline_retire(lease->lifeline);
     lease_free(lease);
@@ -277,6 +280,13 @@ static void on_expiry(int fd, short what, void *context)
         timer_arm(lease->expiry_timer, lease->expires - clock_now());
         return;
     }
+    /* A `run` that was suspended as it waited has started neither its command nor its timekeeper.
+     */
+    if (lease->acquire->environment &&
+        (lease->untold || (lease->peer && peer_is_behind(lease->peer)))) {
+        lease_end(lease, -ECANCELED, "its time was up before it took its turn");
+        return;
+    }
     lease_notice(lease, CLDEV__LEASE__NOTICE__EXPIRED);
     lease_review(lease);
 }
@@ -299,6 +309,15 @@ void lease_granted(struct lease *lease)
         lease_answer(lease, lease->serial);
         return;
     }
+    /* A forked child keeps the connection of a waiter open, but cannot use its request. */
+    const struct applicant *applicant = lease->request.applicant;
+    AUTO_CLOSE int process =
+        applicant->pid && !lease->acquire->environment ? process_open(applicant->pid, 0) : -1;
+    if (process == -ESRCH) {
+        lease_end(lease, 0, NULL);
+        return;
+    }
+    lease->untold = !lease->peer;
     int r = record_write(lease, lease->lifeline);
     if (r < 0) {
         lease_fail(lease, r);
@@ -360,10 +379,18 @@ bool leases_answer_waiters(struct server *server)
 void leases_notice_lost(struct server *server)
 {
     struct lease *lease;
-    TAILQ_FOREACH (lease, &server->leases.all, link)
+    TAILQ_FOREACH (lease, &server->leases.all, link) {
+        bool lost = false;
         for (size_t i = 0; i < lease->request.hold_count; i++)
-            if (lease->request.holds[i].device->lost)
-                lease_notice(lease, CLDEV__LEASE__NOTICE__LOST);
+            lost |= lease->request.holds[i].device->lost;
+        if (lost) {
+            lease_notice(lease, CLDEV__LEASE__NOTICE__LOST);
+        } else if (lease->notice == CLDEV__LEASE__NOTICE__LOST) {
+            lease->notice = CLDEV__LEASE__NOTICE__NONE;
+            record_write(lease, lease->lifeline);
+            lease_tell(lease);
+        }
+    }
 }
 
 void leases_detach(struct peer *peer)

@@ -33,6 +33,7 @@ struct lease {
     int64_t requested, expires; /* on clock_now(); 0 for never */
     struct event *expiry_timer;
     Cldev__Lease__Notice notice;
+    bool untold;   /* it was granted while its client was away */
     bool released; /* it lasts only while requests inside it do */
 
     TAILQ_ENTRY(lease) link, unanswered_link;

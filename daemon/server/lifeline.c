@@ -6,11 +6,10 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "common/paths.h"
 #include "common/system.h"
-#include "common/text.h"
 #include "common/units.h"
 #include "daemon/log.h"
+#include "daemon/server/ghost.h"
 #include "daemon/server/seal.h"
 #include "daemon/server/server.h"
 #include "proto/daemon.pb-c.h"
@@ -20,10 +19,6 @@ enum {
     SPARE_MAX = 16,
     PAGE = 4096, /* a write within one is all or nothing, even under SIGKILL */
 };
-
-/* A file that says that the folder has every open lifeline, so that a start need not look further.
- */
-#define WHOLE_MARK "whole"
 
 static struct figure file_name(uint32_t number, const char *suffix)
 {
@@ -45,11 +40,9 @@ static void lifeline_free(struct lifeline *lifeline, bool remove)
         unlinkat(dir, file_name(lifeline->number, "fifo").text, 0);
         unlinkat(dir, file_name(lifeline->number, "lease").text, 0);
     }
-    if (lifeline->event) {
-        int fd = event_get_fd(lifeline->event);
-        event_free(lifeline->event);
-        close(fd);
-    }
+    int fd = event_get_fd(lifeline->event);
+    event_free(lifeline->event);
+    close(fd);
     record_close(lifeline);
     lifeline->server->lifelines.spare_count -= lifeline->spare;
     LIST_REMOVE(lifeline, link);
@@ -78,6 +71,7 @@ static void lifeline_recycle(struct lifeline *lifeline)
     }
     lifeline->spare = true;
     lifeline->farewell = false;
+    lifeline->cancelled = 0;
     lifelines->spare_count++;
     LIST_REMOVE(lifeline, link);
     LIST_INSERT_HEAD(&lifelines->spare, lifeline, link);
@@ -90,7 +84,7 @@ static void lifeline_check(struct lifeline *lifeline)
     for (int round = 0; round < 16; round++) {
         ssize_t got = read(event_get_fd(lifeline->event), bytes, sizeof(bytes));
         if (got <= 0) {
-            lifeline->open = got < 0;
+            lifeline->open = got < 0 || lifeline->former_inode;
             return;
         }
         lifeline->farewell |= memmem(bytes, (size_t)got, FAREWELL, strlen(FAREWELL)) != NULL;
@@ -115,28 +109,30 @@ static void on_lifeline(int fd, short what, void *context)
 
 int lifeline_adopt(struct server *server, uint32_t number, struct lifeline **result)
 {
-    struct stat status = {0};
-    AUTO_CLOSE int fd = openat(server->runtime.leases_dir, file_name(number, "fifo").text,
-                               O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
-    if ((fd < 0 && errno != ENOENT) || (fd >= 0 && fstat(fd, &status) < 0))
+    int dir = server->runtime.leases_dir;
+    struct figure name = file_name(number, "fifo");
+    struct stat status;
+    if (mkfifoat(dir, name.text, 0600) < 0 && errno != EEXIST)
         return -errno;
+    AUTO_CLOSE int fd = openat(dir, name.text, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return -errno;
+    if (!S_ISFIFO(status.st_mode))
+        return unlinkat(dir, name.text, 0) < 0 ? -errno : lifeline_adopt(server, number, result);
 
     struct lifeline *lifeline = xcalloc(1, sizeof(*lifeline));
     *lifeline = (struct lifeline){.server = server,
                                   .number = number,
                                   .record = -1,
                                   .device = status.st_dev,
-                                  .inode = status.st_ino,
-                                  .unlinked = !S_ISFIFO(status.st_mode)};
+                                  .inode = status.st_ino};
     LIST_INSERT_HEAD(&server->lifelines.used, lifeline, link);
     server->lifelines.next_number = GREATER(server->lifelines.next_number, number + 1);
-    if (!lifeline->unlinked) {
-        /* Edge-triggered, so that it can stay in the loop while nobody holds it. */
-        lifeline->event = must(event_new(server->base, fd_take(&fd), EV_READ | EV_ET | EV_PERSIST,
-                                         on_lifeline, lifeline));
-        event_add(lifeline->event, NULL);
-        lifeline_check(lifeline);
-    }
+    /* Edge-triggered, so that it can stay in the loop while nobody holds it. */
+    lifeline->event = must(
+        event_new(server->base, fd_take(&fd), EV_READ | EV_ET | EV_PERSIST, on_lifeline, lifeline));
+    event_add(lifeline->event, NULL);
+    lifeline_check(lifeline);
     *result = lifeline;
     return 0;
 }
@@ -145,22 +141,12 @@ int lifeline_new(struct server *server, struct lifeline **result)
 {
     struct lifelines *lifelines = &server->lifelines;
     struct lifeline *lifeline = LIST_FIRST(&lifelines->spare);
-    if (lifeline) {
-        lifeline->spare = false;
-        lifelines->spare_count--;
-        LIST_REMOVE(lifeline, link);
-        LIST_INSERT_HEAD(&lifelines->used, lifeline, link);
-    } else {
-        uint32_t number = lifelines->next_number++;
-        struct figure name = file_name(number, "fifo");
-        if (mkfifoat(server->runtime.leases_dir, name.text, 0600) < 0)
-            return -errno;
-        int r = lifeline_adopt(server, number, &lifeline);
-        if (r < 0) {
-            unlinkat(server->runtime.leases_dir, name.text, 0);
-            return r;
-        }
-    }
+    if (!lifeline)
+        return lifeline_adopt(server, lifelines->next_number, result);
+    lifeline->spare = false;
+    lifelines->spare_count--;
+    LIST_REMOVE(lifeline, link);
+    LIST_INSERT_HEAD(&lifelines->used, lifeline, link);
     *result = lifeline;
     return 0;
 }
@@ -172,18 +158,14 @@ int lifeline_open(struct lifeline *lifeline)
      * without SIGPIPE. A FIFO that was removed can still be opened through the read end.
      */
     struct figure name = file_name(lifeline->number, "fifo");
-    if (lifeline->unlinked && lifeline->event)
+    if (lifeline->unlinked)
         snprintf(name.text, sizeof(name.text), "/proc/self/fd/%d", event_get_fd(lifeline->event));
     int fd =
         openat(lifeline->server->runtime.leases_dir, name.text, O_RDWR | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0)
         return -errno;
     lifeline->open = true;
-
-    /* The lock excludes nobody. It shows the holder in /proc/locks even if the FIFO is removed. */
-    struct flock mark = {
-        .l_type = F_RDLCK, .l_start = (off_t)lifeline->server->lifelines.signature, .l_len = 1};
-    fcntl(fd, F_OFD_SETLK, &mark);
+    ghosts_mark(lifeline->server, fd);
     return fd;
 }
 
@@ -214,7 +196,8 @@ void lifeline_retire(struct lifeline *lifeline)
 {
     lifeline->lease = NULL;
     AUTO_STRBUF struct strbuf ended = {0};
-    static const Cldev__LeaseRecord no_lease = CLDEV__LEASE_RECORD__INIT;
+    Cldev__LeaseRecord no_lease = CLDEV__LEASE_RECORD__INIT;
+    no_lease.cancelled = lifeline->cancelled;
     seal_append(&ended, &no_lease.base);
     if (lifeline_record(lifeline, &ended) < 0) {
         unlinkat(lifeline->server->runtime.leases_dir, file_name(lifeline->number, "fifo").text, 0);
@@ -232,77 +215,13 @@ void lifeline_distrust(struct lifeline *lifeline)
     lifeline->server->lifelines.unknown++;
 }
 
-static int inode_compare(const void *a, const void *b)
+bool lifelines_have_cancelled(const struct server *server, uint64_t id)
 {
-    return ORDER(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
-static void lifelines_seek_ghosts(struct server *server)
-{
-    struct lifelines *lifelines = &server->lifelines;
-    VECTOR(uint64_t) known = {0};
-    VECTOR_PUSH(known, 0);
-    struct lifeline *lifeline;
-    LIST_FOREACH (lifeline, &lifelines->used, link)
-        VECTOR_PUSH(known, lifeline->inode);
-    VECTOR_SORT(known, inode_compare);
-
-    /* A line ends "MAJOR:MINOR:INODE START END". */
-    AUTO_FREE char *range =
-        xformat(" %" PRIu64 " %" PRIu64 "\n", lifelines->signature, lifelines->signature);
-    AUTO_FCLOSE FILE *locks = fopen("/proc/locks", "re");
-    size_t ghosts = 0;
-    for (char line[256]; locks && fgets(line, sizeof(line), locks);) {
-        if (!strstr(line, range))
-            continue;
-        uint64_t inode = strtoull(strrchr(line, ':') + 1, NULL, 10);
-        ghosts += !bsearch(&inode, known.at, known.count, sizeof(inode), inode_compare);
-    }
-    free(known.at);
-
-    if (ghosts && !lifelines->ghosts)
-        log_line("%zu lifelines are open that belong to a personal daemon or to a removed runtime "
-                 "folder; nothing is granted until they close",
-                 ghosts);
-    if (!ghosts && lifelines->ghosts)
-        log_line("the last of those lifelines has closed");
-    lifelines->ghosts = ghosts;
-    /* Nothing signals the end of a FIFO that cannot be opened. */
-    if (ghosts)
-        timer_arm(lifelines->ghost_timer, SECOND / 5);
-    else
-        file_replace(server->runtime.leases_dir, WHOLE_MARK, "", 0, false);
-}
-
-/* Whether it is the system's daemon or a personal one, which all hand out the same devices. */
-static bool is_machines_own(const struct server *server)
-{
-    return server->options.personal ||
-           strcmp(server->options.socket, path_system_socket().text) == 0;
-}
-
-void lifelines_check_folder(struct server *server, bool fifo_missing)
-{
-    if (fifo_missing)
-        unlinkat(server->runtime.leases_dir, WHOLE_MARK, 0);
-    if (is_machines_own(server) || faccessat(server->runtime.leases_dir, WHOLE_MARK, F_OK, 0) < 0)
-        lifelines_seek_ghosts(server);
-}
-
-static void on_ghost_timer(int fd, short what, void *server)
-{
-    lifelines_seek_ghosts(server);
-}
-
-void lifelines_init(struct server *server)
-{
-    /* The same for every daemon of these devices, but not for one in another container. */
-    struct path system = path_system_socket();
-    const char *socket = is_machines_own(server) ? system.text : server->options.socket;
-    uint64_t hash = hash_bytes(HASH_START, socket, strlen(socket));
-    server->lifelines.signature =
-        hash_bytes(hash, &server->runtime.pid_namespace, sizeof(uint64_t)) >> 2;
-    server->lifelines.ghost_timer = server_event(server, -1, 0, on_ghost_timer);
+    const struct lifeline *lifeline;
+    LIST_FOREACH (lifeline, &server->lifelines.used, link)
+        if (id && lifeline->cancelled == id)
+            return true;
+    return false;
 }
 
 void lifelines_forget_files(struct server *server)

@@ -18,13 +18,15 @@ struct lifeline {
     struct lease *lease; /* NULL once that has ended */
     struct user *user;   /* who is charged for it */
     uint32_t number;
-    struct event *event; /* NULL if its FIFO is lost */
-    int record;          /* kept open for the few that are used again and again */
+    struct event *event;
+    int record; /* kept open for the few that are used again and again */
     uint64_t device, inode;
-    bool open;     /* someone holds it */
-    bool farewell; /* a holder has written a release into it */
-    bool unknown;  /* its record is damaged */
-    bool unlinked; /* its FIFO is not in the folder, so it is not used again */
+    uint64_t former_inode; /* of the removed FIFO that this one stands in for, while that is open */
+    uint64_t cancelled;    /* the id of its waiter, if someone else ended that */
+    bool open;             /* someone holds it */
+    bool farewell;         /* a holder has written a release into it */
+    bool unknown;          /* its record is damaged */
+    bool unlinked;         /* its FIFO is not in the folder, so it is not used again */
     bool spare;
     LIST_ENTRY(lifeline) link;
 };
@@ -38,9 +40,8 @@ struct lifelines {
     struct event *ghost_timer;
 };
 
-void lifelines_init(struct server *server);
 int lifeline_new(struct server *server, struct lifeline **lifeline);
-/* Reopens one that an earlier daemon made. If its FIFO is gone, it counts as closed. */
+/* Reopens one that an earlier daemon made. If its FIFO is gone, it gets a new one. */
 int lifeline_adopt(struct server *server, uint32_t number, struct lifeline **lifeline);
 void lifeline_assign(struct lifeline *lifeline, struct user *user);
 /* A new descriptor for a holder. */
@@ -52,9 +53,8 @@ void lifeline_retire(struct lifeline *lifeline);
 /* Keeps it, and blocks grants, until it closes. */
 void lifeline_distrust(struct lifeline *lifeline);
 
-/* Where open lifelines may be missing from the folder, looks for them and blocks grants meanwhile.
- */
-void lifelines_check_folder(struct server *server, bool fifo_missing);
+/* Whether the waiter with this id was cancelled, and still has its lifeline. */
+bool lifelines_have_cancelled(const struct server *server, uint64_t id);
 /* The folder is new: the FIFOs are gone from it. */
 void lifelines_forget_files(struct server *server);
 void lifelines_clear(struct server *server);

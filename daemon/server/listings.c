@@ -57,6 +57,17 @@ Cldev__DeviceList *device_list_describe(struct arena *arena, struct server *serv
         ARENA_APPEND(arena, list, withheld,
                      view_encode(arena, &withheld, inventory->withheld.at[i]));
     list->config = (char *)server->options.config;
+    if (lifelines_block(&server->lifelines))
+        list->blocked = LIFELINES_BLOCK_REASON;
+    const struct lifeline *lifeline;
+    LIST_FOREACH (lifeline, &server->lifelines.used, link) {
+        if (!lifeline->unknown)
+            continue;
+        Cldev__Lease *blocker = ARENA_NEW(arena, lease);
+        blocker->lifeline_device = lifeline->device;
+        blocker->lifeline_inode = lifeline->inode;
+        ARENA_APPEND(arena, list, blockers, blocker);
+    }
     scan_describe(arena, &server->scan, list);
     return list;
 }

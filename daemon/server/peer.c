@@ -125,13 +125,24 @@ void peer_send_error(struct peer *peer, uint32_t serial, int error, const char *
     peer_send(peer, &reply, -1);
 }
 
+/* At most so many. */
+static size_t peer_unread_packets(const struct peer *peer)
+{
+    int queued = 0;
+    ioctl(peer->fd, SIOCOUTQ, &queued);
+    return (size_t)queued / PACKET_COST_LEAST;
+}
+
+bool peer_is_behind(const struct peer *peer)
+{
+    return !TAILQ_EMPTY(&peer->output) || peer_unread_packets(peer);
+}
+
 /* Refunds the lifelines that it has read. Returns whether that is all of them. */
 static bool peer_has_read_all(struct peer *peer)
 {
-    int queued = 0;
-    if (peer->unread)
-        ioctl(peer->fd, SIOCOUTQ, &queued);
-    size_t unread = LESSER(peer->unread, (size_t)queued / PACKET_COST_LEAST);
+    size_t unread = peer->unread ? peer_unread_packets(peer) : 0;
+    unread = LESSER(peer->unread, unread);
     peer_charge(peer, BUDGET_UNREAD, -(ptrdiff_t)(peer->unread - unread));
     peer->unread = unread;
     return !peer->unread;

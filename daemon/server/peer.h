@@ -49,6 +49,8 @@ void peer_open(struct server *server, int socket);
 /* Takes over `lifeline`, which may be -1. Never frees the peer. */
 void peer_send(struct peer *peer, const Cldev__Reply *reply, int lifeline);
 void peer_send_error(struct peer *peer, uint32_t serial, int error, const char *message);
+/* Whether it has yet to read something that was sent. */
+bool peer_is_behind(const struct peer *peer);
 /* Returns -EDQUOT if its user has too many lifelines that are sent and not read. */
 int peer_check_unread(struct peer *peer, struct strbuf *why);
 

@@ -36,6 +36,7 @@ int record_write(const struct lease *lease, struct lifeline *lifeline)
     record.share = request->share;
     record.notice = lease->notice;
     record.released = lease->released;
+    record.lifeline_inode = lifeline->former_inode ? lifeline->former_inode : lifeline->inode;
     struct view_series series = {.properties = IDENTIFYING_PROPERTIES};
     for (size_t i = 0; i < request->hold_count; i++)
         ARENA_APPEND(&arena, &record, views, view_encode(&arena, &series, request->holds[i].view));

@@ -8,6 +8,7 @@
 #include "common/system.h"
 #include "daemon/core/merge.h"
 #include "daemon/log.h"
+#include "daemon/server/ghost.h"
 #include "daemon/server/seal.h"
 #include "daemon/server/server.h"
 #include "proto/daemon.pb-c.h"
@@ -68,9 +69,14 @@ static int number_examine(struct recovery *recovery, uint32_t number)
         lifeline_give_up(lifeline);
     } else if (record->id == 0 || strcmp(record->boot_id, server->runtime.boot_id) != 0) {
         recovery->before_reboot += record->id != 0;
+        lifeline->cancelled = record->cancelled;
         lifeline_retire(lifeline);
     } else {
-        recovery->fifo_missing |= lifeline->unlinked;
+        if (record->lifeline_inode != lifeline->inode) {
+            lifeline->former_inode = record->lifeline_inode;
+            lifeline->open |= record->lifeline_inode != 0;
+            recovery->fifo_missing = true;
+        }
         VECTOR_PUSH(recovery->finds, ((struct find){lifeline, record}));
     }
     return 0;
@@ -190,11 +196,24 @@ static int find_compare(const void *a, const void *b)
     return ORDER(((const struct find *)a)->record->id, ((const struct find *)b)->record->id);
 }
 
+/* Who was served last decides between users, and the history has it. */
+static void turns_recall(struct server *server)
+{
+    AUTO_ARENA struct arena arena = {0};
+    const Cldev__HistoryPage *latest = history_read_latest(server, &arena);
+    for (size_t i = 0; i < latest->n_leases; i++)
+        if (!latest->leases[i]->parent)
+            user_get(&server->users, latest->leases[i]->uid)->account.served =
+                ++server->scheduler.grants;
+}
+
 static void leases_recover(struct recovery *recovery)
 {
     struct server *server = recovery->server;
     /* By id, which puts each lease before those inside it, and waiters in their order. */
     VECTOR_SORT(recovery->finds, find_compare);
+    if (recovery->finds.count > 1)
+        turns_recall(server);
     for (size_t i = 0; i < recovery->finds.count; i++)
         if (!lease_recover(server, &recovery->finds.at[i]))
             lifeline_give_up(recovery->finds.at[i].lifeline);
@@ -208,7 +227,7 @@ static void leases_recover(struct recovery *recovery)
 int recovery_run(struct server *server, struct strbuf *why)
 {
     struct recovery recovery = {.server = server};
-    lifelines_init(server);
+    ghosts_init(server);
     server->ready = inventory_record_read(server);
     scheduler_touch(&server->scheduler);
     int r = folder_examine(&recovery);
@@ -225,7 +244,7 @@ int recovery_run(struct server *server, struct strbuf *why)
 
     if (recovery.before_reboot)
         log_line("%zu leases ended with the reboot", recovery.before_reboot);
-    lifelines_check_folder(server, recovery.fifo_missing);
+    ghosts_seek(server, recovery.fifo_missing);
 
     size_t held = 0, waiting = 0;
     const struct lease *lease;
@@ -234,10 +253,16 @@ int recovery_run(struct server *server, struct strbuf *why)
     if (held + waiting) {
         log_line("recovered %zu held and %zu waiting leases", held, waiting);
     } else {
-        /* With nobody to keep waiting, the machine is whatever the first scan finds. */
+        /*
+         * With nobody to keep waiting, the machine is whatever the first scan finds. But the
+         * service goes on missing a card that is gone, so that no request falls back in silence.
+         */
         server->ready = false;
-        for (size_t i = 0; i < server->inventory.devices.count; i++)
-            server->inventory.devices.at[i]->retired = true;
+        for (size_t i = 0; i < server->inventory.devices.count; i++) {
+            struct device *device = server->inventory.devices.at[i];
+            device->retired |=
+                server->options.personal || !*views_identifier(&device->views, PROP_PCI);
+        }
         inventory_arrange(&server->inventory);
     }
     server_inventory_changed(server);

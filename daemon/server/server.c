@@ -99,6 +99,7 @@ int server_open(struct server *server, struct strbuf *why)
         return r;
     runtime_watch(server);
     drains_load(server);
+    former_holders_load(server);
     results_load(server);
     r = recovery_run(server, why);
     if (r < 0)

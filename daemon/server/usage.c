@@ -35,6 +35,7 @@ static struct gauge *gauge_find(const struct usage *usage, const struct device *
 
 static void device_set_outside(struct server *server, struct device *device, char *who, int32_t pid)
 {
+    server->inventory.sole_outsiders += (size_t)((pid != 0) - (device->outside_pid != 0));
     if (device->outside && (!who || pid != device->outside_pid))
         scheduler_unblock(&server->scheduler, device);
     free(device->outside);
@@ -42,12 +43,16 @@ static void device_set_outside(struct server *server, struct device *device, cha
     device->outside_pid = pid;
 }
 
-static bool is_former_holder(const struct gauge *gauge, const Cldev__Outsider *process)
+/* Whether the process has a request in the queue that the device could serve. */
+static bool process_waits_for(struct server *server, int32_t pid, const struct device *device)
 {
-    for (size_t i = 0; i < FORMER_HOLDERS; i++)
-        if (gauge->former_holders[i] && gauge->former_holders[i] == (int32_t)process->pid)
-            return process->memory < BARE_CONTEXT;
-    return false;
+    const struct process *process = process_find(server, pid);
+    const struct request *waiter = NULL;
+    if (process)
+        TAILQ_FOREACH (waiter, &process->applicant.waiters, applicant_link)
+            if (!waiter->parent && demand_covers(waiter->lane->demand, device->index))
+                break;
+    return waiter;
 }
 
 static void gauge_judge(struct server *server, struct gauge *gauge)
@@ -58,17 +63,21 @@ static void gauge_judge(struct server *server, struct gauge *gauge)
     uint64_t memory = 0, excused = 0;
     size_t count = 0;
     int32_t pid = 0;
+    bool all_wait = true;
     /* On a device that is leased or being calibrated there is no telling whose work it is. */
     bool telling = reading && !device->leases && !gauge->own_work;
     for (size_t i = 0; telling && i < reading->n_processes; i++) {
         const Cldev__Outsider *process = reading->processes[i];
-        if (is_former_holder(gauge, process)) {
+        if (process->memory < BARE_CONTEXT &&
+            former_holders_have(&server->usage.former, (pid_t)process->pid)) {
             excused += process->memory;
             continue;
         }
         /* A process whose memory is not known, as in a container, is taken to be over the mark. */
         memory += process->memory ? process->memory : server->config.outside_threshold;
-        pid = count++ ? 0 : (int32_t)process->pid;
+        /* Those that all wait for the card would wait for each other, so the first may have it. */
+        all_wait &= process_waits_for(server, (int32_t)process->pid, device);
+        pid = count++ == 0 ? (int32_t)process->pid : all_wait ? pid : 0;
         if (count > 4)
             continue;
         strbuf_join(&who, ", ", "pid %u", process->pid);
@@ -274,9 +283,8 @@ void usage_lease_ended(struct server *server, const struct lease *lease)
         if (!gauge)
             continue;
         gauge->idle_since = 0;
-        if (lease->released)
-            gauge->former_holders[gauge->former_count++ % FORMER_HOLDERS] =
-                lease->process->applicant.pid;
+        if (lease->released && lease->process->applicant.pid && !lease->acquire->reservation)
+            former_holders_add(server, lease->process);
     }
 }
 
@@ -296,6 +304,7 @@ void usage_describe(struct server *server, const struct device *device, Cldev__D
 void usage_clear(struct server *server)
 {
     job_stop(TAKE(server->usage.job));
+    former_holders_clear(&server->usage.former);
     arena_clear(&server->usage.arena);
     free(server->usage.gauges.at);
 }

@@ -5,25 +5,21 @@
  */
 #pragma once
 
+#include "daemon/server/former.h"
 #include "daemon/server/lease.h"
 #include "proto/daemon.pb-c.h"
-
-enum {
-    FORMER_HOLDERS = 8
-};
 
 struct gauge {
     struct device *device;
     const Cldev__Usage *reading; /* NULL while there is none */
     int64_t idle_since;          /* 0 if the last look found it at work */
     bool own_work;               /* a calibration was running when the look began */
-    int32_t former_holders[FORMER_HOLDERS];
-    unsigned former_count;
 };
 
 struct usage {
     VECTOR(struct gauge) gauges; /* the devices that can be looked at, by index */
     struct arena arena;          /* of the readings */
+    struct former_holders former;
     struct job *job;
     uint64_t started, finished; /* counts of looks */
     bool again;

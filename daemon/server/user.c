@@ -119,6 +119,16 @@ struct process *process_get(struct server *server, int32_t pid, uint64_t started
     return process;
 }
 
+struct process *process_find(struct server *server, int32_t pid)
+{
+    struct process_status status = {0};
+    process_status(pid, &status);
+    struct process **known =
+        tfind(&(struct process){.applicant.pid = pid, .started = status.started},
+              &server->users.processes, process_compare);
+    return known ? *known : NULL;
+}
+
 void process_unwatch(struct process *process)
 {
     if (!process->watch)

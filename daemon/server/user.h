@@ -49,6 +49,8 @@ void budget_charge(struct users *users, struct user *user, enum budget budget, p
 
 /* A reference. */
 struct process *process_get(struct server *server, int32_t pid, uint64_t started);
+/* The living process of that pid, if it is a client. */
+struct process *process_find(struct server *server, int32_t pid);
 void process_unref(struct process *process);
 /*
  * Whether it has exited, or is beyond the daemon's sight. If neither, its leases are reviewed when

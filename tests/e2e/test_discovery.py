@@ -211,7 +211,7 @@ def test_a_driver_that_fails_later_makes_requests_wait_and_not_fall_back(machine
 def test_ids_outlast_a_restart_but_not_a_reboot(machine):
     machine.add(cards(2)).start().devices()
     machine.stop().set_driver("sim0", cuda(geforce(2)))
-    assert list(machine.start().devices()) == ["gpu1"]
+    assert machine.start().states() == {"gpu0": "lost", "gpu1": "free"}
     machine.stop().write("proc/sys/kernel/random/boot_id", "second-boot\n")
     assert list(machine.start().devices()) == ["gpu0"]
 
@@ -300,3 +300,13 @@ def test_a_hanging_nvml_costs_only_what_it_would_have_said(machine):
     add_connector(machine, "0000:00:02.0", "card0-eDP-1", "connected", "enabled")
     machine.write("nvml.json", '{"hang": true}')
     assert machine.start("probe_timeout = 1s").devices()["gpu0"]["display"]
+
+
+def test_a_holder_is_told_when_its_device_is_back(machine):
+    machine.add(cards(1)).start()
+    holder = machine.client()
+    holder.acquire("", 0)
+    for platform, notice in ((cuda(), LOST), (cards(1), 0)):
+        machine.set_driver("sim0", platform)
+        machine.ctl("rescan")
+        assert holder.notice(0) == notice

@@ -249,3 +249,15 @@ def test_the_library_prints_nothing(machine):
     machine.restart()
     client.release(1)
     assert client.process.communicate() == (b"", b"")
+
+
+def test_the_request_of_a_dead_process_is_not_granted_to_its_child(machine):
+    machine.add(cards(1)).start()
+    holder, client = machine.job().granted(), machine.client()
+    client.start("")
+    client.poll(-1)
+    client.fork()
+    client.process.kill()
+    client.process.wait()
+    holder.finish()
+    until(lambda: machine.leases() == {})

@@ -213,3 +213,15 @@ def test_times_are_seconds_since_1970(machine):
     lease = machine.leases()[job.id]
     assert before - 1 < lease["granted_at"] < time.time() + 1
     assert lease["expires_at"] - lease["granted_at"] == pytest.approx(3600, abs=0.01)
+
+
+def test_status_gives_each_waiters_reason_in_a_few_words(machine):
+    machine.add(cards(3)).start().ctl("drain", "gpu2")
+    holder = machine.job().granted()
+    user = machine.leases()[holder.id]["user"]
+    machine.job("--gpus", "2").waiting()
+    machine.job("-r", "device=gpu1 fp64 memory>=16G").waiting()
+    machine.job("-r", "device=gpu2").waiting()
+    text = on_terminal(machine, columns=90)
+    assert f"needs 2 at once; {user} has gpu0; gpu2 drained" in text
+    assert f"device=gpu1 fp64 \u2026 gpu1 held back for {user}" in text

@@ -118,3 +118,23 @@ def test_amd_cards_go_by_their_counters_and_with_a_display_by_their_processes(ma
     assert f"gpu1 is in use outside any lease, by pid {os.getpid()}" in waiter.message
     machine.write("sys/bus/pci/devices/0000:03:00.0/mem_info_vram_used", "15000000\n")
     assert waiter.granted().devices == "gpu0"
+
+
+def test_programs_that_keep_their_contexts_take_turns_also_after_a_restart(watched):
+    clients = [watched.client() for _ in range(20)]
+    for count, client in enumerate(clients, 1):
+        assert client.cycle("device=gpu0", 3)["result"] == 0
+        set_processes(watched, *([one.process.pid, 545_000_000] for one in clients[:count]))
+    assert watched.restart().states()["gpu0"] == "free"
+
+
+def test_outsiders_that_wait_for_the_card_do_not_wait_for_each_other(watched):
+    first, second = watched.client(), watched.client()
+    set_processes(watched, [first.process.pid, 2 * G], [second.process.pid, 2 * G])
+    watched.job("-r", "device=gpu0").waiting()
+    for client in (second, first):
+        client.send("acquire", "device=gpu0", -1)
+    assert first.receive()["result"] == 0
+    first.process.kill()
+    set_processes(watched, [second.process.pid, 2 * G])
+    assert second.receive()["result"] == 0

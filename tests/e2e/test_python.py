@@ -240,6 +240,20 @@ def test_apply_env_sets_the_masks_until_the_release(machine):
     assert run(machine, script, env={"CUDA_VISIBLE_DEVICES": "0,1"}) == f"GPU-{uuid_of(2)}\ngpu1\n"
 
 
+def test_the_environment_is_restored_in_whatever_order_leases_end(machine):
+    machine.add(cards(2)).start()
+    script = """
+        before = dict(os.environ)
+        first, second = cldev.acquire(), cldev.acquire()
+        first.apply_env(), second.apply_env()
+        first.release()
+        print(os.environ["CLDEV_DEVICES"])
+        second.release()
+        assert os.environ == before
+    """
+    assert run(machine, script) == "gpu1\n"
+
+
 @pytest.mark.parametrize(
     "file, query",
     [

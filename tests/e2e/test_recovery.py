@@ -326,3 +326,44 @@ def test_a_fault_run_shows_no_double_grant_lost_waiter_or_leak(machine):
     assert int(counts["daemon_kills"]) >= int(kills) and int(counts["grants"]) >= int(grants)
     assert int(counts["client_kills"]) > 0
     assert (counts["double_grants"], counts["lost_waiters"], counts["leaked"]) == ("0", "0", "0")
+
+
+def test_a_lease_whose_fifo_was_removed_blocks_only_its_own_devices(machine):
+    machine.add(cards(2)).start()
+    parent = machine.job(script="sleep 60 & echo $!; read -r _; cldevctl run opencl-puppet").process
+    child = int(read_line(parent.stdout))
+    shutil.rmtree(machine.socket.parent)
+    until(machine.is_listening)
+    for _ in range(2):
+        machine.restart().ctl("run", "--no-wait", "true")
+    parent.stdin.write(b"\nlist\n")
+    assert "bus1" in read_line(parent.stdout)
+    parent.stdin.close()
+    parent.wait()
+    assert machine.restart().states()["gpu0"] == "leased"
+    os.kill(child, signal.SIGKILL)
+    until(lambda: machine.leases() == {})
+
+
+def test_a_waiter_that_is_cancelled_before_it_is_back_stays_cancelled(machine):
+    machine.add(cards(1)).start().job().granted()
+    waiter = machine.job().waiting()
+    waiter.process.send_signal(signal.SIGSTOP)
+    machine.restart().ctl("release", waiter.id)
+    machine.restart()
+    waiter.process.send_signal(signal.SIGCONT)
+    assert waiter.process.wait(PATIENCE) == 75
+
+
+def test_a_block_shows_in_status_and_doctor_and_holds_up_a_drain(machine):
+    machine.add(cards(1)).start()
+    holder = machine.job().granted()
+    record = record_of(machine, holder.id)
+    machine.stop()
+    record.unlink()
+    named = f"kept by pid {holder.process.pid} (sh)"
+    assert named in machine.start().ctl().stdout and named in machine.ctl("doctor", status=1).stdout
+    drain = machine.popen(["cldevctl", "drain", "--all", "--wait"])
+    assert "waiting, since" in read_line(drain.stderr)
+    holder.finish()
+    assert drain.wait(PATIENCE) == 0

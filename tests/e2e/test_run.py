@@ -234,3 +234,9 @@ def test_the_examples_compute_alone_and_under_run(machine, example):
     assert " right" in machine.call(f"example-{example}").stdout
     assert " right" in machine.ctl("run", f"example-{example}").stdout
     assert "misses gpu" in machine.call(f"example-{example}", "gpu", status=1).stderr
+
+
+def test_a_relative_socket_still_holds_after_the_command_changes_folder(machine):
+    machine.add(cards(1)).start()
+    env = {"CLDEV_SOCKET": "../run/socket"}
+    machine.ctl("run", "sh", "-c", "cd / && cldevctl run true", env=env)

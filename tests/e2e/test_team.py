@@ -319,3 +319,66 @@ def test_a_damaged_record_of_drains_drains_everything(machine):
     machine.add(cards(2)).start().ctl("drain", "gpu0")
     (machine.stop().state / "drains").write_bytes(b"CLD")
     assert set(machine.start().states().values()) == {"drained"} and "damaged" in machine.log()
+
+
+def test_work_inside_a_reservation_cannot_stretch_it_at_a_waiters_cost(machine):
+    machine.add(cards(1)).start()
+    lease = reserve(machine, "--time", "1h")
+    refusal = machine.ctl("reserve", "--time", "4h", env={"CLDEV_LEASE": lease}, status=64)
+    assert "unset CLDEV_LEASE" in refusal.stderr
+    inside = machine.job("--lease", lease, "--time", "10m").granted()
+    machine.job().waiting()
+    machine.ctl("renew", inside.id, "--time", "30m")
+    machine.ctl("renew", inside.id, "--time", "2h", status=75)
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_suspended_waiter_keeps_its_grant_no_longer_than_its_time(machine, restarts):
+    machine.add(cards(1)).start()
+    holder = machine.job().granted()
+    suspended, patient = machine.job("--time", "200ms").waiting(), machine.job().waiting()
+    suspended.process.send_signal(signal.SIGSTOP)
+    if restarts:
+        machine.restart()
+    holder.finish()
+    patient.granted()
+    suspended.process.send_signal(signal.SIGCONT)
+    assert suspended.process.wait(PATIENCE) == 75 and suspended.process.stdout.read() == b""
+
+
+def test_an_orphan_without_the_lifeline_is_ended_with_its_job(machine):
+    machine.add(cards(1)).start()
+    script = """bash -c 'exec 500>&-; setsid sleep 60 & echo "$CLDEV_LEASE $!"'; exec sleep 60"""
+    job = machine.job(script=script).granted()
+    successor = successor_of(machine, job)
+    machine.ctl("revoke", job.id)
+    successor.granted()
+
+
+def test_two_that_end_one_lease_spare_each_other(machine):
+    machine.add(cards(1)).start()
+    script = 'trap "echo termed" TERM; echo "$CLDEV_LEASE x"; while :; do sleep 0.01; done'
+    job = machine.job(script=script).granted()
+    slow = machine.popen(["cldevctl", "revoke", job.id, "--grace", "1h"])
+    assert read_line(job.process.stdout) == "termed\n"
+    machine.ctl("revoke", job.id, "--grace", "0")
+    assert slow.wait(PATIENCE) == 0
+
+
+def test_an_undrain_that_puts_count_all_over_the_limit_refuses_it(machine):
+    machine.add(cards(3)).start("max_devices_per_user = 2").ctl("drain", "gpu2")
+    machine.job().granted()
+    every = machine.job("--gpus", "all").waiting()
+    machine.ctl("undrain", "gpu2")
+    assert every.process.wait(PATIENCE) == 77
+
+
+@pytest.mark.root
+def test_whose_turn_it_is_outlasts_a_restart(machine):
+    machine.add(cards(1)).start().ctl("run", "true", user=ALICE)
+    holder = machine.job().granted()
+    machine.job(user=ALICE).waiting()
+    unserved = machine.job(user=BOB).waiting()
+    machine.restart()
+    holder.finish()
+    unserved.granted()

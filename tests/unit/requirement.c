@@ -82,6 +82,8 @@ static const char *const errors[][2] = {
     {"memory>=", "column 9: a value is missing"},
     {"memory=>8G", "operators are"},
     {"memory>=8Q", "column 9: \"8Q\" is not a size"},
+    {"memory>=8", "did you mean 8G"},
+    {"share=8", "did you mean 8G"},
     {"memory~8", "takes only"},
     {"name>a", "takes only"},
     {"units>=1.5", "whole number"},

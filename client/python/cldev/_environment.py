@@ -11,6 +11,9 @@ from ._errors import RuntimeStarted
 # Each variable's value before the lease, and under it.
 Replaced = dict[str, tuple[Optional[str], str]]
 
+# Those that are in force, oldest first.
+_applied: list[Replaced] = []
+
 # A query of each runtime that does not start it, and succeeds only once it has started. That the
 # library is loaded says nothing: `import torch` loads it.
 _RUNTIMES: list[tuple[str, str, str, tuple[int, ...]]] = [
@@ -36,13 +39,20 @@ def apply(variables: dict[str, str]) -> Replaced:
             )
     replaced = {name: (os.environ.get(name), value) for name, value in variables.items()}
     os.environ.update(variables)
+    _applied.append(replaced)
     return replaced
 
 
 def restore(replaced: Replaced) -> None:
     """Left in place, the variables would tie the next request to a lease that has ended."""
+    index = next(i for i, one in enumerate(_applied) if one is replaced)
+    del _applied[index]
     for name, (before, value) in replaced.items():
-        if os.environ.get(name) != value:
+        # A later lease has covered it, and now puts back what was there before this one.
+        later = next((one for one in _applied[index:] if name in one), None)
+        if later:
+            later[name] = (before, later[name][1])
+        if later or os.environ.get(name) != value:
             continue
         if before is None:
             del os.environ[name]
