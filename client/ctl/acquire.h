@@ -4,8 +4,10 @@
 #include "client/connection/ticket.h"
 #include "client/ctl/arguments.h"
 
-/* Adds the options to `acquire`, and waits. On failure there is no ticket to close. */
-int invocation_acquire(struct invocation *invocation, const Cldev__Acquire *acquire,
-                       struct ticket *ticket, void (*on_wait)(const struct ticket *));
+/* Adds the options to `acquire`, and sends it. After either fails there is no ticket to close. */
+int invocation_ask(struct invocation *invocation, const Cldev__Acquire *acquire,
+                   struct ticket *ticket);
+int invocation_await(const struct invocation *invocation, struct ticket *ticket,
+                     void (*on_wait)(const struct ticket *));
 /* Says its place, and who has what it needs. */
 void wait_announce(const struct ticket *ticket);

@@ -70,9 +70,9 @@ static int device_check(struct invocation *invocation, const char *id, json_t *r
     acquire.for_check = true;
     struct ticket ticket;
     VECTOR_PUSH(invocation->requirements, xformat("device=%s", id));
-    int r = invocation_acquire(invocation, &acquire, &ticket, wait_announce);
+    int r = invocation_ask(invocation, &acquire, &ticket);
     free(invocation->requirements.at[--invocation->requirements.count]);
-    if (r < 0)
+    if (r < 0 || (r = invocation_await(invocation, &ticket, wait_announce)) < 0)
         return r;
     r = check_follow(invocation, id, ticket.id, rows);
     ticket_close(&ticket);

@@ -11,8 +11,8 @@ static int reserve_run(struct invocation *invocation)
     Cldev__Acquire acquire = CLDEV__ACQUIRE__INIT;
     acquire.reservation = true;
     struct ticket ticket;
-    int r = invocation_acquire(invocation, &acquire, &ticket, wait_announce);
-    if (r < 0)
+    int r = invocation_ask(invocation, &acquire, &ticket);
+    if (r < 0 || (r = invocation_await(invocation, &ticket, wait_announce)) < 0)
         return r;
     /* A reservation whose id nobody has learnt would only be in the way. */
     if (printf("%" PRIu64 "\n", ticket.id) < 0 || fflush(stdout) != 0)

@@ -112,15 +112,18 @@ static int timekeeper_start(struct invocation *invocation, const struct ticket *
 
 int run_command(struct invocation *invocation)
 {
-    struct confinement confinement;
-    int r = confinement_find(&confinement, &invocation->connection.why);
-    if (r < 0)
-        return r;
     Cldev__Acquire acquire = CLDEV__ACQUIRE__INIT;
     acquire.environment = true;
     struct ticket ticket;
-    r = invocation_acquire(invocation, &acquire, &ticket, on_wait);
+    int r = invocation_ask(invocation, &acquire, &ticket);
     if (r < 0)
+        return r;
+    /* Meanwhile, as the daemon wakes. */
+    struct confinement confinement;
+    r = confinement_find(&confinement, &invocation->connection.why);
+    if (r < 0)
+        ticket_close(&ticket);
+    if (r < 0 || (r = invocation_await(invocation, &ticket, on_wait)) < 0)
         return r;
 
     int claim = invocation->connection.dialler.claim;

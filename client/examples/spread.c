@@ -37,7 +37,8 @@ static size_t parts_start(cl_context context, struct part *parts, size_t first)
         cl_kernel kernel = clCreateKernel(program, "odd", NULL);
         cl_mem buffer =
             clCreateBuffer(context, CL_MEM_WRITE_ONLY, sizeof(part->results), NULL, NULL);
-        clSetKernelArg(kernel, 0, sizeof(cl_mem), &buffer);
+        if (buffer)
+            clSetKernelArg(kernel, 0, sizeof(cl_mem), &buffer);
         clSetKernelArg(kernel, 1, sizeof(start), &start);
         part->queue = clCreateCommandQueue(context, devices[i], 0, NULL);
         clEnqueueNDRangeKernel(part->queue, kernel, 1, NULL, &(size_t){PART}, NULL, 0, NULL, NULL);

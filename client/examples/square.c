@@ -25,7 +25,8 @@ static int compute(cl_context context, cl_device_id device)
     clBuildProgram(program, 1, &device, "", NULL, NULL);
     cl_kernel kernel = clCreateKernel(program, "square", NULL);
     cl_mem buffer = clCreateBuffer(context, CL_MEM_WRITE_ONLY, sizeof(results), NULL, NULL);
-    clSetKernelArg(kernel, 0, sizeof(cl_mem), &buffer);
+    if (buffer)
+        clSetKernelArg(kernel, 0, sizeof(cl_mem), &buffer);
     clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &(size_t){COUNT}, NULL, 0, NULL, NULL);
     clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, sizeof(results), results, 0, NULL, NULL);
     for (int i = 0; i < COUNT; i++)

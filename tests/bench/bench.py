@@ -20,6 +20,7 @@ from harness import BUILD, POCL, Install, Machine, make_folder, read_line  # noq
 from models import cards, cuda, geforce, pocl, xeon  # noqa: E402
 
 RUN = ["cldevctl", "run", "--"]
+FLOOR = "the floor: a launcher that only execs"
 SPOOL = ["tsp", "-nf"]
 PYTHON_CYCLE = """
 import cldev, timeit
@@ -75,6 +76,7 @@ def running(install, *platforms, slots=4):
     try:
         machine.add(*platforms).start(calibrate=True).ctl("leases")
         machine.ctl("rescan", patience=600)
+        machine.call("tsp", "-S", slots)  # starts its server
         yield machine
     finally:
         machine.close()
@@ -106,9 +108,7 @@ def overhead(install):
     with running(install, processors(4)) as machine:
         wrappers = {"cldevctl run": RUN, "tsp -nf": SPOOL, "flock": ["flock", "lock"]}
         rivals = {"true": commands(machine, "once", 200, "true")}
-        rivals["env true (the floor: one more exec)"] = commands(
-            machine, "once", 200, "env", "true", env={"LANG": None}
-        )
+        wrappers[FLOOR] = ["bench-floor"]
         for name, wrapper in wrappers.items():
             rivals[name] = commands(machine, "once", 200, *wrapper, "true")
         for name, wrapper in installed({"GNU sem": ["sem", "--will-cite", "--fg", "-j4"]}).items():
@@ -125,6 +125,7 @@ def handover(install):
     with running(install, processors(1), slots=1) as machine:
         wrappers = {
             "bare start": [],
+            "the floor: a lock, then exec": ["bench-floor", "--turn"],
             "cldevctl run": RUN,
             "tsp -nf": SPOOL,
             "flock": ["flock", "lock"],
@@ -147,6 +148,7 @@ def throughput(install):
         with running(install, processors(4)) as machine:
             wrappers = {
                 "true alone": [],
+                FLOOR: ["bench-floor"],
                 "cldevctl run": RUN,
                 "tsp -nf": SPOOL,
                 "flock, a lock a slot": ["flock", "{}"],
@@ -337,6 +339,11 @@ def drivers(install):
 
 
 def main():
+    if not all(map(shutil.which, ["tsp", "flock", "clinfo"])):
+        sys.exit("the peers are missing: ./bootstrap packages task-spooler parallel clinfo")
+    names = [each.__name__ for each in SECTIONS]
+    if not set(sys.argv[1:]) <= set(names):
+        sys.exit(f"the sections are: {' '.join(names)}")
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 20000), hard))
     model = next(
