@@ -13,6 +13,10 @@
 #include "daemon/server/server.h"
 #include "proto/frame.h"
 
+enum {
+    WATCHED_AHEAD = 8
+};
+
 void leases_init(struct leases *leases)
 {
     TAILQ_INIT(&leases->all);
@@ -360,11 +364,25 @@ void lease_release(struct lease *lease)
         record_write(lease, lease->lifeline);
 }
 
+/* Starts to watch the commands that a waiter waits for now, and not when every microsecond counts.
+ */
+static void blockers_watch(const struct demand *demand)
+{
+    for (size_t i = 0; i < demand->choices.count && i < WATCHED_AHEAD; i++) {
+        const struct hold *hold =
+            LIST_FIRST(&demand->pool->slots.at[demand->choices.at[i].slot]->holds);
+        struct lease *holder = hold ? lease_of(hold->request) : NULL;
+        if (holder && holder->acquire->environment)
+            process_await(holder->process);
+    }
+}
+
 bool leases_answer_waiters(struct server *server)
 {
     bool any = !TAILQ_EMPTY(&server->leases.unanswered);
     for (struct lease *lease; (lease = TAILQ_FIRST(&server->leases.unanswered));) {
         if (lease->acquire->wait != CLDEV__ACQUIRE__WAIT__NO_WAIT) {
+            blockers_watch(lease->request.lane->demand);
             lease_answer(lease, lease->serial);
             continue;
         }
