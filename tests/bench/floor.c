@@ -1,7 +1,6 @@
 /*
  * The least that a launcher can cost: it is linked as cldevctl is, and only becomes its command.
- * With
- * --turn it first takes a lock, which the kernel hands from a dying holder straight to the next.
+ * With --turn it first takes a lock, which the kernel hands from a dying holder to the next.
  */
 #include <fcntl.h>
 #include <string.h>
