@@ -48,9 +48,22 @@ struct loader_search {
     bool has_layers;
 };
 
-static int object_search(struct dl_phdr_info *object, size_t size, void *context)
+/*
+ * Not memmem(): a segment has the gaps between its variables too, and in a program that is built
+ * with a loader under AddressSanitizer, a library call that reads those ends the program.
+ */
+__attribute__((no_sanitize_address)) static bool segment_names_layers(const char *start,
+                                                                      size_t size)
 {
     static const char sign[] = "OPENCL_LAYERS";
+    size_t matched = 0; /* its first letter does not recur, so a mismatch starts afresh */
+    for (size_t i = 0; i < size && matched < sizeof(sign); i++)
+        matched = start[i] == sign[matched] ? matched + 1 : start[i] == sign[0];
+    return matched == sizeof(sign);
+}
+
+static int object_search(struct dl_phdr_info *object, size_t size, void *context)
+{
     struct loader_search *search = context;
     bool is_loader = false;
     for (int pass = 0; pass <= is_loader; pass++)
@@ -62,8 +75,7 @@ static int object_search(struct dl_phdr_info *object, size_t size, void *context
             if (pass == 0)
                 is_loader |= search->address - start < part->p_memsz;
             else
-                search->has_layers |=
-                    memmem((const void *)start, part->p_filesz, sign, sizeof(sign)) != NULL;
+                search->has_layers |= segment_names_layers((const char *)start, part->p_filesz);
         }
     return is_loader;
 }
