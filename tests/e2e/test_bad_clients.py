@@ -247,15 +247,21 @@ def test_mutated_requests_do_no_harm(served):
     assert len(served.log().splitlines()) < 25
 
 
+def descriptors_besides_lifelines(machine):
+    targets = map(os.path.realpath, Path(f"/proc/{machine.daemon.pid}/fd").iterdir())
+    return sum(not target.endswith((".fifo", ".lease")) for target in targets)
+
+
 @pytest.mark.plain
 def test_after_many_leases_descriptors_and_memory_are_back(served):
     client = served.client()
     client.cycle("", 2000)
-    before = descriptors(served), resident(served)
+    before = descriptors(served), resident(served), descriptors_besides_lifelines(served)
     for _ in range(int(os.environ.get("CLDEV_TEST_LEASES", 30000)) // 10000):
         assert client.cycle("", 10000)["result"] == 0
     spares = 2 * 16  # the FIFOs and records that the daemon may keep open for reuse
     assert descriptors(served) <= before[0] + spares
+    until(lambda: descriptors_besides_lifelines(served) <= before[2])
     assert resident(served) - before[1] < 256 << 10
 
 
