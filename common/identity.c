@@ -48,6 +48,14 @@ const char *pci_bus_part(const char *address)
     return colon && strchr(colon + 1, ':') ? colon + 1 : address;
 }
 
+struct figure pci_with_domain(const char *address)
+{
+    struct figure full;
+    snprintf(full.text, sizeof(full.text), "%s%s", pci_bus_part(address) == address ? "0000:" : "",
+             address);
+    return full;
+}
+
 bool pci_matches(const char *a, const char *b)
 {
     const char *a_bus = pci_bus_part(a), *b_bus = pci_bus_part(b);

@@ -17,6 +17,8 @@ struct figure pci_format(int64_t domain, unsigned bus, unsigned device, unsigned
 int pci_parse(const char *text, struct figure *address);
 /* The address without its domain. */
 const char *pci_bus_part(const char *address);
+/* The address as sysfs and NVML spell it: a missing domain counts as 0. */
+struct figure pci_with_domain(const char *address);
 /* Whether two addresses can be the same one: a missing domain matches any. "" matches nothing. */
 bool pci_matches(const char *a, const char *b);
 /* Bus order. A missing domain counts as 0, and "" comes last. */

@@ -112,12 +112,6 @@ static int devices_check(struct invocation *invocation, const Cldev__DeviceList 
     return r;
 }
 
-static const char *row_text(const json_t *row, const char *key)
-{
-    const char *text = json_string_value(json_object_get(row, key));
-    return text ? text : "";
-}
-
 static void rows_print(const json_t *rows)
 {
     static const struct column columns[] = {

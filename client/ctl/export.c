@@ -45,8 +45,8 @@ static char *word_make(const char *text)
 /* NVIDIA's minor numbers need not follow the bus, so each is looked up. NULL if there is none. */
 static char *device_file_find(const char *pci)
 {
-    const char *domain = pci_bus_part(pci) == pci ? "0000:" : "";
-    struct path path = path_on_machine("/proc/driver/nvidia/gpus/%s%s/information", domain, pci);
+    struct figure address = pci_with_domain(pci);
+    struct path path = path_on_machine("/proc/driver/nvidia/gpus/%s/information", address.text);
     AUTO_FREE char *information = NULL;
     static const char label[] = "Device Minor:";
     const char *minor = file_read(AT_FDCWD, path.text, 1 << 16, &information, NULL) == 0
@@ -57,7 +57,7 @@ static char *device_file_find(const char *pci)
             path_on_machine("/dev/nvidia%lu", strtoul(minor + strlen(label), NULL, 10)).text);
 
     CLEANUP(globfree) glob_t found = {0};
-    path = path_on_machine("/sys/bus/pci/devices/%s%s/drm/renderD*", domain, pci);
+    path = path_on_machine("/sys/bus/pci/devices/%s/drm/renderD*", address.text);
     return glob(path.text, 0, NULL, &found) == 0
                ? xstrdup(path_on_machine("/dev/dri/%s", basename(found.gl_pathv[0])).text)
                : NULL;

@@ -6,6 +6,7 @@
 #include "client/connection/json.h"
 #include "client/connection/query.h"
 #include "client/ctl/commands.h"
+#include "client/ctl/output.h"
 #include "common/system.h"
 
 static void family_print(const char *name, const char *help)
@@ -41,12 +42,6 @@ static const struct {
     {"device_utilisation_ratio", "utilisation", 0.01, "How busy it is, where the driver tells."},
 };
 
-static const char *text_of(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
-}
-
 static void devices_print(const Cldev__DeviceList *list)
 {
     static const char *const states[] = {"free",    "leased",    "shared", "outside",
@@ -57,14 +52,14 @@ static void devices_print(const Cldev__DeviceList *list)
     family_print("device_info", "What each device is.");
     json_array_foreach (devices, i, device)
         sample_print("device_info", 1,
-                     LABELS("device", text_of(device, "id"), "name", text_of(device, "name"),
-                            "type", text_of(device, "type"), "vendor", text_of(device, "vendor"),
-                            "pci", text_of(device, "pci"), "uuid", text_of(device, "uuid")));
+                     LABELS("device", row_text(device, "id"), "name", row_text(device, "name"),
+                            "type", row_text(device, "type"), "vendor", row_text(device, "vendor"),
+                            "pci", row_text(device, "pci"), "uuid", row_text(device, "uuid")));
     family_print("device_state", "1 for the state that the device is in.");
     json_array_foreach (devices, i, device)
         for (size_t s = 0; s < COUNT(states); s++)
-            sample_print("device_state", strcmp(text_of(device, "state"), states[s]) == 0,
-                         LABELS("device", text_of(device, "id"), "state", states[s]));
+            sample_print("device_state", strcmp(row_text(device, "state"), states[s]) == 0,
+                         LABELS("device", row_text(device, "id"), "state", states[s]));
     for (size_t f = 0; f < COUNT(device_figures); f++) {
         family_print(device_figures[f].name, device_figures[f].help);
         json_array_foreach (devices, i, device) {
@@ -72,7 +67,7 @@ static void devices_print(const Cldev__DeviceList *list)
             if (json_is_number(value))
                 sample_print(device_figures[f].name,
                              json_number_value(value) * device_figures[f].scale,
-                             LABELS("device", text_of(device, "id")));
+                             LABELS("device", row_text(device, "id")));
         }
     }
     size_t failed = 0;

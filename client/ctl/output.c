@@ -87,6 +87,12 @@ int json_print(json_t *value)
     return 0;
 }
 
+const char *row_text(const json_t *row, const char *key)
+{
+    const char *text = json_string_value(json_object_get(row, key));
+    return text ? text : "";
+}
+
 struct figure span_format(uint64_t since, uint64_t until)
 {
     if (!since || !until)

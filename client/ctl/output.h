@@ -35,5 +35,7 @@ void table_print(struct table *table);
 void line_print(const char *format, ...) PRINTF(1, 2);
 /* Takes over `value`. */
 int json_print(json_t *value);
+/* "" where the object has no text of that key. */
+const char *row_text(const json_t *row, const char *key);
 /* In whole seconds from `since` to `until`, both in milliseconds; "" if either is 0. */
 struct figure span_format(uint64_t since, uint64_t until);

@@ -54,7 +54,7 @@ int device_compare(const struct device *a, const struct device *b)
     return id_compare(a->id, b->id);
 }
 
-static int by_id(const void *a, const void *b)
+int device_pointer_compare(const void *a, const void *b)
 {
     return device_compare(*(struct device *const *)a, *(struct device *const *)b);
 }
@@ -81,9 +81,9 @@ bool device_is_unhealthy(const struct device *device)
     return true;
 }
 
-char *device_identity(const struct device *device)
+const char *device_identity(const struct device *device)
 {
-    return xstrdup(view_text(device->views.at[0], PROP_IDENTITY));
+    return view_text(device->views.at[0], PROP_IDENTITY);
 }
 
 static char *identity_make(const struct view_list *views)
@@ -141,7 +141,7 @@ void inventory_arrange(struct inventory *inventory)
     for (size_t i = 0; i < inventory->devices.count; i++)
         if (!inventory->devices.at[i]->retired)
             VECTOR_PUSH(inventory->listed, inventory->devices.at[i]);
-    VECTOR_SORT(inventory->listed, by_id);
+    VECTOR_SORT(inventory->listed, device_pointer_compare);
 
     for (size_t v = 0; v < COUNT(mask_vendors); v++) {
         inventory->cards[v].count = 0;

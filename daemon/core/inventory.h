@@ -73,7 +73,9 @@ enum kind view_kind(const struct view *view);
 const char *kind_name(enum kind kind);
 /* gpu0, gpu1, ..., gpu10, cpu0, ... */
 int device_compare(const struct device *a, const struct device *b);
+/* The same, to sort an array of pointers. */
+int device_pointer_compare(const void *a, const void *b);
 /* A name for the physical device that outlasts a reboot, which ids do not. */
-char *device_identity(const struct device *device);
+const char *device_identity(const struct device *device);
 /* Whether every view has a fault. */
 bool device_is_unhealthy(const struct device *device);

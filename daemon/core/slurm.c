@@ -6,11 +6,6 @@
 
 #include "common/text.h"
 
-static int by_id(const void *a, const void *b)
-{
-    return device_compare(*(struct device *const *)a, *(struct device *const *)b);
-}
-
 uint32_t *slurm_lines(const struct inventory *inventory)
 {
     VECTOR(struct device *) gpus = {0};
@@ -18,7 +13,7 @@ uint32_t *slurm_lines(const struct inventory *inventory)
         for (size_t i = 0; i < inventory->devices.count; i++)
             if (inventory->devices.at[i]->kind == kind && !inventory->devices.at[i]->excluded)
                 VECTOR_PUSH(gpus, inventory->devices.at[i]);
-    VECTOR_SORT(gpus, by_id);
+    VECTOR_SORT(gpus, device_pointer_compare);
 
     uint32_t *lines = xcalloc(inventory->devices.count, sizeof(*lines));
     for (uint32_t i = 0; i < gpus.count; i++)

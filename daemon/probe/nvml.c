@@ -34,7 +34,7 @@ nvml_device nvml_find(const struct nvml *nvml, const char *uuid, const char *add
         if (nvml->by_uuid(name, &device) == NVML_SUCCESS)
             return device;
     }
-    snprintf(name, sizeof(name), "%s%s", pci_bus_part(address) == address ? "0000:" : "", address);
-    return *address && nvml->by_address && nvml->by_address(name, &device) == NVML_SUCCESS ? device
-                                                                                           : NULL;
+    bool found = *address && nvml->by_address &&
+                 nvml->by_address(pci_with_domain(address).text, &device) == NVML_SUCCESS;
+    return found ? device : NULL;
 }

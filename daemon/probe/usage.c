@@ -91,9 +91,7 @@ static uint64_t kfd_id(const char *address)
 
 static void amd_read(struct arena *arena, Cldev__Usage *usage)
 {
-    struct path dir =
-        path_on_machine("/sys/bus/pci/devices/%s%s",
-                        pci_bus_part(usage->pci) == usage->pci ? "0000:" : "", usage->pci);
+    struct path dir = path_on_machine("/sys/bus/pci/devices/%s", pci_with_domain(usage->pci).text);
     uint64_t number;
     usage->known = *usage->pci && number_read(dir.text, "mem_info_vram_used", &usage->memory_used);
     if (!usage->known)

@@ -94,8 +94,8 @@ static void key_make(const struct inquirer *inquirer, struct strbuf *key)
             strbuf_add(key, "%d=%s%c", mask, asker->masks.values[mask], '\0');
 }
 
-int inquirer_refuse(struct server *server, struct inquirer *inquirer,
-                    const struct requirement *requirement, struct strbuf *why)
+static int inquirer_refuse(struct server *server, struct inquirer *inquirer,
+                           const struct requirement *requirement, struct strbuf *why)
 {
     CLEANUP(explanation_clear) struct explanation explanation = {0};
     explanation_make(&explanation, &server->scheduler, &inquirer->request, requirement,
@@ -105,8 +105,8 @@ int inquirer_refuse(struct server *server, struct inquirer *inquirer,
     return explanation.outcome;
 }
 
-static int demand_match(struct server *server, struct inquirer *inquirer, struct demand **demand,
-                        struct strbuf *why)
+int inquirer_match(struct server *server, struct inquirer *inquirer, struct demand **demand,
+                   struct strbuf *why)
 {
     CLEANUP(requirement_clear) struct requirement requirement = {0};
     int r = requirement_parse(&requirement, inquirer->want->requirements,
@@ -130,7 +130,7 @@ static int demand_get(struct server *server, struct inquirer *inquirer, struct d
 {
     /* A lease's pool goes with the lease, so its demands cannot be kept. */
     if (inquirer->request.parent)
-        return demand_match(server, inquirer, demand, why);
+        return inquirer_match(server, inquirer, demand, why);
 
     AUTO_STRBUF struct strbuf key = {0};
     key_make(inquirer, &key);
@@ -142,7 +142,7 @@ static int demand_get(struct server *server, struct inquirer *inquirer, struct d
         *demand = demand_ref(entry->demand);
         return 0;
     }
-    int r = demand_match(server, inquirer, demand, why);
+    int r = inquirer_match(server, inquirer, demand, why);
     if (r == 0) {
         demand_unref(entry->demand);
         strbuf_clear(&entry->key);

@@ -28,9 +28,9 @@ struct inquirer {
 
 int inquirer_init(struct inquirer *inquirer, struct peer *peer, const Cldev__Want *want,
                   struct strbuf *why);
-/* Puts into words why a requirement has no match, and returns the error. */
-int inquirer_refuse(struct server *server, struct inquirer *inquirer,
-                    const struct requirement *requirement, struct strbuf *why);
+/* Gives a reference to its demand; or returns an error, with the words for why nothing matches. */
+int inquirer_match(struct server *server, struct inquirer *inquirer, struct demand **demand,
+                   struct strbuf *why);
 struct masks want_masks(const Cldev__Want *want);
 
 /* Makes a lease, which server_settle() answers. */

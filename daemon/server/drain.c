@@ -43,7 +43,7 @@ int drains_change(struct server *server, const struct device *device, const char
     const Cldev__DrainRecord *old = server->drains.record;
     struct drains changed = {0};
     changed.record = ARENA_NEW(&changed.arena, drain_record);
-    AUTO_FREE char *identity = device ? device_identity(device) : xstrdup("");
+    const char *identity = device ? device_identity(device) : "";
     for (size_t i = 0; (device || reason) && i < old->n_entries; i++) {
         const Cldev__DrainRecord__Entry *entry = old->entries[i];
         if (strcmp(entry->identity, identity) == 0)
@@ -55,9 +55,8 @@ int drains_change(struct server *server, const struct device *device, const char
         /* One device comes back from a drain of all, so the others are now drained one by one. */
         for (size_t j = 0; j < server->inventory.listed.count; j++) {
             const struct device *other = server->inventory.listed.at[j];
-            AUTO_FREE char *other_identity = device_identity(other);
             if (other != device)
-                entry_add(&changed, other_identity, other->drained);
+                entry_add(&changed, device_identity(other), other->drained);
         }
     }
     if (reason)
@@ -81,7 +80,7 @@ void drains_apply(struct server *server)
     for (size_t i = 0; record && i < server->inventory.devices.count; i++) {
         struct device *device = server->inventory.devices.at[i];
         free(TAKE(device->drained));
-        AUTO_FREE char *identity = record->n_entries ? device_identity(device) : NULL;
+        const char *identity = device_identity(device);
         for (size_t j = 0; j < record->n_entries; j++) {
             const Cldev__DrainRecord__Entry *entry = record->entries[j];
             if (*entry->identity ? strcmp(entry->identity, identity) == 0 : !device->drained) {

@@ -33,13 +33,19 @@ static void record_close(struct lifeline *lifeline)
     fd_close(&lifeline->record);
 }
 
-static void lifeline_free(struct lifeline *lifeline, bool remove)
+/* The FIFO first, since a record alone does no harm. */
+static void lifeline_unlink(struct lifeline *lifeline)
 {
     int dir = lifeline->server->runtime.leases_dir;
-    if (remove) { /* the FIFO first, since a record alone does no harm */
-        unlinkat(dir, file_name(lifeline->number, "fifo").text, 0);
-        unlinkat(dir, file_name(lifeline->number, "lease").text, 0);
-    }
+    unlinkat(dir, file_name(lifeline->number, "fifo").text, 0);
+    unlinkat(dir, file_name(lifeline->number, "lease").text, 0);
+    lifeline->unlinked = true;
+}
+
+static void lifeline_free(struct lifeline *lifeline, bool remove)
+{
+    if (remove)
+        lifeline_unlink(lifeline);
     int fd = event_get_fd(lifeline->event);
     event_free(lifeline->event);
     close(fd);
@@ -199,12 +205,8 @@ void lifeline_retire(struct lifeline *lifeline)
     Cldev__LeaseRecord no_lease = CLDEV__LEASE_RECORD__INIT;
     no_lease.cancelled = lifeline->cancelled;
     seal_append(&ended, &no_lease.base);
-    if (lifeline_record(lifeline, &ended) < 0) {
-        unlinkat(lifeline->server->runtime.leases_dir, file_name(lifeline->number, "fifo").text, 0);
-        unlinkat(lifeline->server->runtime.leases_dir, file_name(lifeline->number, "lease").text,
-                 0);
-        lifeline->unlinked = true;
-    }
+    if (lifeline_record(lifeline, &ended) < 0)
+        lifeline_unlink(lifeline);
     if (!lifeline->open)
         lifeline_recycle(lifeline);
 }

@@ -83,42 +83,26 @@ static bool call_awaits_look(struct call *call)
     return false;
 }
 
-static int question_read(struct call *call, const Cldev__Want *want, struct inquirer *inquirer,
-                         struct requirement *requirement)
+static int devices_match(struct call *call, struct demand **demand)
 {
-    int r = inquirer_init(inquirer, call->peer, want, &call->why);
-    return r < 0 ? r
-                 : requirement_parse(requirement, want->requirements, want->n_requirements,
-                                     &call->why);
-}
-
-static int devices_match(struct call *call, struct survey *survey)
-{
-    struct server *server = call->server;
     struct inquirer inquirer;
-    CLEANUP(requirement_clear) struct requirement requirement = {0};
-    int r = question_read(call, call->request->list_devices, &inquirer, &requirement);
-    if (r < 0)
-        return r;
-    struct pool *pool = scheduler_pool(&server->scheduler, inquirer.request.parent);
-    if (requirement_match(survey, &server->inventory, pool, &requirement, &inquirer.asker,
-                          &call->why) >= 0)
-        return 0;
-    return inquirer_refuse(server, &inquirer, &requirement, &call->why);
+    int r = inquirer_init(&inquirer, call->peer, call->request->list_devices, &call->why);
+    return r < 0 ? r : inquirer_match(call->server, &inquirer, demand, &call->why);
 }
 
 int call_list_devices(struct call *call)
 {
     if (call_awaits_look(call))
         return DISPATCH_PARKED;
-    CLEANUP(survey_clear) struct survey survey = {0};
+    struct demand *demand = NULL;
     int r = call->request->body_case == CLDEV__REQUEST__BODY_LIST_ALL
                 ? 0
-                : devices_match(call, &survey);
+                : devices_match(call, &demand);
     if (r < 0)
         return r;
     call->reply.body_case = CLDEV__REPLY__BODY_DEVICES;
-    call->reply.devices = device_list_describe(&call->arena, call->server, survey.demand);
+    call->reply.devices = device_list_describe(&call->arena, call->server, demand);
+    demand_unref(demand);
     return DISPATCH_DONE;
 }
 
@@ -178,7 +162,10 @@ int call_explain(struct call *call)
         return DISPATCH_PARKED;
     struct inquirer inquirer;
     CLEANUP(requirement_clear) struct requirement requirement = {0};
-    int r = question_read(call, call->request->explain, &inquirer, &requirement);
+    const Cldev__Want *want = call->request->explain;
+    int r = inquirer_init(&inquirer, call->peer, want, &call->why);
+    if (r == 0)
+        r = requirement_parse(&requirement, want->requirements, want->n_requirements, &call->why);
     if (r < 0)
         return r;
     CLEANUP(explanation_clear) struct explanation explanation = {0};

@@ -26,8 +26,7 @@ static int by_key(const void *a, const void *b)
 
 static char *key_make(const struct device *device, const struct view *view)
 {
-    AUTO_FREE char *identity = device_identity(device);
-    return xformat("%s\n%s\n%s", identity, view_text(view, PROP_DRIVER),
+    return xformat("%s\n%s\n%s", device_identity(device), view_text(view, PROP_DRIVER),
                    view_text(view, PROP_PLATFORM));
 }
 

@@ -37,7 +37,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (size_t i = 0; i < inventory.listed.count; i++) {
         if (inventory_find(&inventory, inventory.listed.at[i]->id) != inventory.listed.at[i])
             abort();
-        free(device_identity(inventory.listed.at[i]));
+        if (!*device_identity(inventory.listed.at[i]))
+            abort();
     }
     return 0;
 }
